@@ -1,0 +1,1 @@
+"""Code systems: one spelling for each code, descriptions, hierarchies and groupings."""

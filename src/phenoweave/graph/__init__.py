@@ -1,0 +1,1 @@
+"""Knowledge graphs: reading and merging them, linking codes to their nodes, and similarity between nodes."""

@@ -1,0 +1,124 @@
+"""Results of tests, summarised over several look-back windows. Each unit of a test is a column of its own."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from phenoweave import spec
+from phenoweave.clock import ALWAYS, DAY, span
+from phenoweave.engines.sql import literal
+from phenoweave.stats import SMALLEST
+from phenoweave.views import coded
+from phenoweave.views.scaling import fit_scale, scaled, stacked
+from phenoweave.views.scene import Built, Scene
+
+MOST_TESTS = 200
+_LADDER = ("365d", "30d", "7d", "24h", "6h")
+_SUMMARIES = {
+    "last": "min_by(v, lag)",
+    "mean": "AVG(v)",
+    "lowest": "MIN(lo)",
+    "highest": "MAX(hi)",
+    "first": "max_by(v, lag)",
+    "spread": "stddev_samp(v)",
+    "trend": "CASE WHEN COUNT(*) > 1 THEN -covar_pop(v, lag) / NULLIF(var_pop(lag), 0) END",
+    "count": "COUNT(*)",
+    "days since": "MIN(lag)",
+}
+
+
+def _read(view: spec.View, scene: Scene, tests: dict[str, int]) -> None:
+    """Makes `results`: one value for each episode, test and moment, with its age in days."""
+    lag = f"CASE WHEN e.happened > {ALWAYS} THEN (c.cutoff - e.happened) / {literal(float(DAY))} ELSE 0 END"
+    scene.engine.step(
+        "results",
+        f"""SELECT c.line, c.subject, c.split = 'train' AS train, e.term, {lag} AS lag,
+                   AVG(e.amount) AS v, MIN(e.amount) AS lo, MAX(e.amount) AS hi
+            FROM {scene.events(list(tests.values()), view.window)} AND e.amount IS NOT NULL GROUP BY 1, 2, 3, 4, 5""",
+    )
+
+
+def _within(window: str) -> str:
+    return "TRUE" if window == "all" else f"lag <= {literal(span(window) / DAY)}"
+
+
+def _look_backs(scene: Scene) -> list[str]:
+    """The steps of the ladder that hold clearly fewer results than the last, yet some for a fifth of the episodes."""
+    chosen, wider, episodes = [], 0, 0
+    for window in ("all", *_LADDER):
+        results, covered = scene.engine.rows(
+            f"SELECT COUNT(*), COUNT(DISTINCT line) FROM results WHERE train AND {_within(window)}"
+        )[0]
+        if window == "all" or (results <= 0.7 * wider and covered >= 0.2 * episodes > 0):
+            chosen.append(window)
+            wider, episodes = results, episodes or covered
+    return chosen[1:][-3:]
+
+
+def _columns(
+    scene: Scene, tests: dict[str, int], windows: list[str]
+) -> Iterator[tuple[list[str], np.ndarray, np.ndarray]]:
+    """The test, summary and window of each column, with its rows and values."""
+    names = {key: name for name, key in tests.items()}
+    kept = scene.engine.lookup([(key,) for key in names], term="INT")
+    for window in ["all", *windows]:
+        summaries = [name for name in _SUMMARIES if window == "all" or name not in ("last", "days since")]
+        # Rounding hides the order in which an engine adds.
+        select = ", ".join(f"CAST(ROUND({_SUMMARIES[name]}, 8) AS FLOAT) AS s{i}" for i, name in enumerate(summaries))
+        found = scene.engine.fetch(
+            f"SELECT term, line, {select} FROM results WHERE {_within(window)} AND term IN (SELECT term FROM {kept}) "
+            "GROUP BY 1, 2 ORDER BY 1, 2"
+        )
+        term, line, *cells = (column.to_numpy() for column in found.columns)
+        keys, starts = np.unique(term, return_index=True)
+        for key, start, end in zip(keys, starts, [*starts[1:], len(term)]):
+            for summary, values in zip(summaries, cells):
+                given = np.isfinite(values[start:end])
+                yield [names[key], summary, window], line[start:end][given], values[start:end][given]
+
+
+def _label(test: str, summary: str, window: str, scene: Scene) -> str:
+    code, _, unit = test.rpartition("\t")
+    return (
+        f"{coded.label_of(code, scene)}{f' ({unit})' * bool(unit)}: {summary}{f', last {window}' * (window != 'all')}"
+    )
+
+
+def build(name: str, view: spec.View, scene: Scene, state: dict[str, Any] | None) -> Built:
+    """The counts of tests and of their levels, which show what is missing, and a matrix of the numeric summaries."""
+    built = coded.build(name, view, scene, state and state["counts"])
+    tests = {f"{t.node}\t{t.unit}": key for key, t in enumerate(scene.terms) if t.kind == view.kind and not t.level}
+    _read(view, scene, tests)
+    if state:
+        windows, wanted = state["windows"], {test for test, _, _ in state["columns"]}
+    else:
+        windows = _look_backs(scene) if view.look_back is None else view.look_back
+        subjects = dict(scene.engine.rows("SELECT term, COUNT(DISTINCT subject) FROM results WHERE train GROUP BY 1"))
+        ranked = sorted((-subjects.get(key, 0), test) for test, key in tests.items())
+        wanted = {test for fewer, test in ranked[:MOST_TESTS] if -fewer >= SMALLEST}
+    found = {
+        tuple(key): cells for key, *cells in _columns(scene, {t: k for t, k in tests.items() if t in wanted}, windows)
+    }
+    scene.engine.drop("results")
+    if not state:
+        state = {"counts": built.state, "windows": windows, "columns": [], "scales": [], "labels": []}
+        distinct = set()
+        for key, (rows, values) in sorted(found.items(), key=lambda item: item[0][0]):
+            rows, values = rows[scene.train[rows]], values[scene.train[rows]]
+            mark = (key[0], hash(rows.tobytes()), hash(values.tobytes()))
+            if (
+                len(np.unique(scene.subjects[rows])) >= SMALLEST
+                and values.min() < values.max()
+                and mark not in distinct
+            ):
+                distinct.add(mark)
+                state["columns"].append(list(key))
+                state["scales"].append(fit_scale(values))
+                state["labels"].append(_label(*key, scene=scene))  # type: ignore[misc]
+    nothing = [np.zeros(0, np.int32), np.zeros(0, np.float32)]
+    cells = [found.get(tuple(key), nothing) for key in state["columns"]]
+    values = stacked([(rows, scaled(raw, scale)) for (rows, raw), scale in zip(cells, state["scales"])], scene.size)
+    built.add(f"{name}.values", values, ["\t".join(key) for key in state["columns"]], state["labels"], "numbers")
+    built.state = state
+    return built
