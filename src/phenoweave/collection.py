@@ -81,6 +81,8 @@ class Matrix:
         self.rows, self.columns, self.kind = rows, columns, kind
         self.row_ids = _ids(row_ids, cells.shape[0], "row")
         self.column_ids = _ids(column_ids, cells.shape[1], "column")
+        self.scaled = False
+        """For numbers: they are standardised already, and a cell that is not stored is missing."""
         self.present: np.ndarray | None = None
         """Within a collection, which rows the matrix was given for; None if all."""
 

@@ -1,7 +1,11 @@
-"""Counts the words and two-word phrases of notes."""
+"""Counts the words, two-word phrases and word beginnings of notes.
+
+A beginning such as `cyst-` pools words that are each too rare to be kept in a model.
+"""
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from phenoweave.notes.mentions import in_batches
 from phenoweave.notes.tokens import tokenise
@@ -10,6 +14,7 @@ SCHEMA = pa.schema([("note", pa.int64()), ("word", pa.string()), ("uses", pa.int
 _GRAMMAR = (
     "an and are as at be by for from had has have he her his in is it of on or she that the then this to was were with"
 )
+_BEGINNINGS = (4, 6)
 _STOP = frozenset(_GRAMMAR.split())
 
 
@@ -26,7 +31,12 @@ def _counts(notes: np.ndarray, texts: list[str]) -> pa.RecordBatch:
     second = ["", *(f" {word}" for word in tokens.words)]
     names = pa.array([tokens.words[g // size] + second[g % size] for g in grams.tolist()], pa.string())
     text, gram = np.divmod(cells, max(len(grams), 1))
-    return pa.record_batch([notes[text], names.take(gram), uses], schema=SCHEMA)
+    batches = [pa.record_batch([notes[text], names.take(gram), uses], schema=SCHEMA)]
+    for length in _BEGINNINGS:
+        long = pc.and_(grams % size == 0, pc.greater(pc.utf8_length(names), length)).take(gram)
+        beginnings = pc.binary_join_element_wise(pc.utf8_slice_codeunits(names, 0, length), "-", "")
+        batches.append(pa.record_batch([notes[text], beginnings.take(gram), uses], schema=SCHEMA).filter(long))
+    return pa.concat_batches(batches)
 
 
 def count_words(notes: pa.RecordBatch) -> pa.RecordBatch:

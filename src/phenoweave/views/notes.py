@@ -42,6 +42,8 @@ class Notes:
         self._defining = {singular(word) for term in terms for word in fold(term).split()}
 
     def _gives_away(self, phrase: str) -> bool:
+        if phrase.endswith("-"):
+            return any(word.startswith(phrase[:-1]) or phrase.startswith(word) for word in self._defining)
         return any(singular(word) in self._defining for word in phrase.split())
 
     def _texts(self, condition: str = "") -> str:

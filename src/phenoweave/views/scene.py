@@ -32,7 +32,7 @@ class Built:
         self, name: str, values: sp.csr_array, ids: list[str], labels: list[str], kind: Any, rows: str = PATIENT
     ) -> None:
         if len(ids):
-            self.matrices[name] = Matrix(values, rows, name, column_ids=ids, kind=kind)
+            self.matrices[name] = Matrix(values, rows, name, column_ids=ids, kind=kind).changed(scaled=True)
             self.labels[name] = list(labels)
 
 
