@@ -3,8 +3,12 @@
 Names load on first use, so that the command line starts without importing PyTorch.
 """
 
+import os
 from importlib import import_module
 from typing import Any
+
+# OpenMP's threads otherwise spin for so long that two runs on the same cores each take twenty times longer.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 _HOMES = {
     "CMF": "models.cmf",

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import scipy.sparse as sp
 from phenoweave.errors import PhenoweaveError
 
 FORMAT = 1
+_MAPPED_BYTES = 2**20
 
 
 class Text(str):
@@ -65,13 +67,15 @@ def damaged(path: Path) -> PhenoweaveError:
     return PhenoweaveError(f"{path} is damaged or incomplete. Copy it again from the original, or repeat the run.")
 
 
-def save(folder: Path, name: str, state: Any) -> None:
+def save(folder: Path, name: str, state: Any, *, mapped: bool = False) -> None:
     """Write nested dicts, lists, numbers, text, arrays and sparse matrices as `name.json` and the files it names.
 
     The JSON file goes last and the others are named by content, so a crash leaves the earlier state whole.
+    With `mapped`, which is for an empty folder, large arrays go into files that `load` leaves on disk.
     """
     arrays: dict[str, np.ndarray] = {}
     files: dict[str, str] = {}
+    serial = count()
 
     def keep(content: bytes, suffix: str) -> str:
         checksum = hashlib.sha256(content).hexdigest()
@@ -88,6 +92,10 @@ def save(folder: Path, name: str, state: Any) -> None:
             return {"$sparse": pack([csr.data, csr.indices, csr.indptr]), "shape": list(csr.shape)}
         if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
             return {"$objects": pack(value.tolist())}
+        if isinstance(value, np.ndarray) and mapped and value.nbytes > _MAPPED_BYTES:
+            with replacing(folder / f"{name}.{next(serial)}.npy") as scratch, scratch.open("wb") as file:
+                np.save(file, value)
+            return {"$mapped": scratch.name[1:].removesuffix(".part")}
         if isinstance(value, np.ndarray):
             arrays[str(len(arrays))] = np.asarray(value, order="C")
             return {"$array": str(len(arrays) - 1)}
@@ -137,6 +145,8 @@ def load(folder: Path, name: str) -> Any:
                 return {key: unpack(item) for key, item in items.items()}
             case {"$array": key}:
                 return arrays[key]
+            case {"$mapped": file}:
+                return np.asarray(np.load(folder / Path(file).name, mmap_mode="c"))
             case {"$objects": items}:
                 return np.array(unpack(items), dtype=object)
             case {"$sparse": parts, "shape": shape}:

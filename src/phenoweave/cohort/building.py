@@ -32,6 +32,7 @@ class Cohort:
     records: Records
     concepts: Concepts
     attrition: list[Step]
+    fingerprint: str
 
     @property
     def size(self) -> int:
@@ -68,7 +69,7 @@ def _concept_terms(study: spec.Study) -> Callable[[Term, Terms], bool] | None:
     """Where nothing but its concepts decides the cohort, a test for the only terms that need reading."""
     parts = [part for concept in study.concepts.values() for part in concept]
     cohort = study.cohort
-    if study.predict or study.subtypes and study.subtypes.reference or not (cohort.groups and cohort.window):
+    if study.predict or (study.subtypes and study.subtypes.reference) or not (cohort.groups and cohort.window):
         return None
     if any(need.prior_observation for need in cohort.require) or any(part.descendants for part in parts):
         return None
@@ -76,19 +77,25 @@ def _concept_terms(study: spec.Study) -> Callable[[Term, Terms], bool] | None:
     return lambda term, terms: any(matcher(term, terms) for matcher in matchers)
 
 
-def assemble(study: spec.Study, engine: Engine, *, scoring: bool = False, rows_only: bool = False) -> Cohort:
-    """`scoring` is for new patients, who need have no label. `rows_only` says that no features will follow."""
+def assemble(study: spec.Study, engine: Engine, *, trained_on: str | None = None, rows_only: bool = False) -> Cohort:
+    """`rows_only` says that no features will follow.
+
+    `trained_on` is the fingerprint of a saved model's records. Any others are new patients to score: they need have
+    no label, and are neither split nor sampled.
+    """
     settings, predict = study.cohort, study.predict
     matched = [name for name in (settings.match.by if settings.match else []) if name not in ("age", "year")]
     named = [*reserved(study), *(predict.subgroups if predict else [])]
     records = readers.read(
         study.data,
         engine,
-        columns=matched + ([] if scoring else named),
+        columns=matched + ([] if trained_on else named),
         optional=named,
         whole_records=not (settings.groups or settings.source),
         only=_concept_terms(study) if rows_only else None,
     )
+    fingerprint = "" if rows_only else records.fingerprint()
+    scoring = trained_on not in (None, fingerprint)
     concepts = Concepts(study.concepts, records)
     selection = enter(settings, records, concepts)
     requirements.describe(selection, records, timed=bool(predict and predict.at not in (None, "end")))
@@ -106,15 +113,15 @@ def assemble(study: spec.Study, engine: Engine, *, scoring: bool = False, rows_o
     if study.subtypes and study.subtypes.reference and (grouping := study.subtypes.reference.primary_diagnosis):
         labels.primary_diagnosis(grouping, selection, records, "reference", not scoring)
 
-    splitting = predict or study.split != spec.Split()
+    splitting = study.split.column if scoring else predict or study.split != spec.Split()
     if splitting and all(name in records.columns for name in study.split.columns):
         splits.assign(study.split, study.seed, selection, records)
     else:
         selection.add(split="'test'" if scoring else "'train'")
-    if settings.balance or settings.match:
+    if (settings.balance or settings.match) and not scoring:
         splits.balance(settings, study.seed, selection, records, only_training=bool(predict))
     engine.step(
         "cohort", f"SELECT CAST(ROW_NUMBER() OVER (ORDER BY episode_id) - 1 AS INT) AS line, * FROM {selection.name}"
     )
     engine.drop(selection.name)
-    return Cohort(study, records, concepts, selection.steps)
+    return Cohort(study, records, concepts, selection.steps, fingerprint)

@@ -79,7 +79,7 @@ def _by_rule(settings: spec.Cohort, records: Records, concepts: Concepts) -> str
                 f"SELECT {rank} AS choice, subject, {NO_KEY} AS episode, d, met FROM ({_qualifying(group, occurrences)}) q"
             )
     engine.step("qualifying", " UNION ALL ".join(rules))
-    joined = f"""(
+    joined = """(
         SELECT q.*, f.entered, LAG(d) OVER (PARTITION BY q.subject ORDER BY d) AS previous
         FROM qualifying q JOIN (SELECT subject, MIN(choice) AS choice, MIN(met) AS entered FROM qualifying GROUP BY 1) f
         ON f.subject = q.subject AND f.choice = q.choice) q"""

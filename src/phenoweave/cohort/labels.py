@@ -48,7 +48,7 @@ def follow_up(selection: Selection, records: Records, rule: str) -> None:
     last = f"(SELECT subject, MAX(known) AS latest FROM {ACTIVITY} a GROUP BY 1)"
     if engine.rows("SELECT 1 FROM periods WHERE closed IS NOT NULL LIMIT 1"):
         joins = selection.summary(
-            "periods", f"COALESCE(e.opened <= c.cutoff, TRUE)", hi=f"MAX(COALESCE(e.closed, {NEVER}))"
+            "periods", "COALESCE(e.opened <= c.cutoff, TRUE)", hi=f"MAX(COALESCE(e.closed, {NEVER}))"
         )
         selection.add(joins, followed="COALESCE(x.hi, c.cutoff)")
     elif records.deaths_known_for is not None and rule != "last_record":
@@ -166,7 +166,7 @@ def primary_diagnosis(grouping: str, selection: Selection, records: Records, col
     names = engine.lookup(
         [(key, _grouped(term, grouping)) for term, key in diagnoses.items()], term="INT", name="STRING"
     )
-    own = f"e.episode = c.episode OR (c.episode IS NULL AND COALESCE(e.happened BETWEEN c.opens AND c.closes, TRUE))"
+    own = "e.episode = c.episode OR (c.episode IS NULL AND COALESCE(e.happened BETWEEN c.opens AND c.closes, TRUE))"
     engine.step(
         "primaries",
         f"SELECT c.episode_id, e.term, n.name, e.happened FROM {selection.name} c JOIN events e ON e.subject = c.subject "

@@ -105,7 +105,7 @@ DCMF_RECIPES = {
 SDAE_RECIPE = _PUBLISHED.changed(activation="sigmoid", learning_rate=1e-3)
 DCAE_RECIPES = {
     "default": Recipe(
-        n_components=32, noise=0.4, depth=0, dropout=0.0, unit=True, weight_decay=0.5, learning_rate=0.015, fewest=20
+        n_components=32, noise=0.4, depth=0, dropout=0.0, unit=True, weight_decay=0.5, learning_rate=0.015, fewest=20, targets=2000
     ),
     "paper": _PUBLISHED.changed(
         widths=[1024, 512, 256],

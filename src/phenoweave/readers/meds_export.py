@@ -70,7 +70,7 @@ def _people(records: Records, folder: Path, owner: str, keys: dict[str, str], ti
     return {key: f"#{key}" for key in given} | {"attributes": [name for name, c in carried.items() if c.attribute]}
 
 
-def write_meds(records: Records, root: Path) -> None:
+def write_meds(records: Records, root: Path, name: str) -> None:
     engine, own = records.engine, root / "metadata" / OWN
     own.mkdir(parents=True)
     (root / "data").mkdir()
@@ -111,7 +111,7 @@ def write_meds(records: Records, root: Path) -> None:
     )
     pq.write_table(ids, root / "metadata" / "subject_ids.parquet")
 
-    life = {name: name for name in ("birth", "death", "observed_from", "observed_to")}
+    life = {column: column for column in ("birth", "death", "observed_from", "observed_to")}
     stay = {"id": "episode_id", "subject": "subject_id", "type": "visit", "died": "died"}
     layout = {
         "subjects": _people(records, own, "subjects", {"id": "subject_id"}, life),
@@ -124,6 +124,6 @@ def write_meds(records: Records, root: Path) -> None:
         "deaths_known_for": records.deaths_known_for,
     }
     (own / "layout.json").write_text(json.dumps(layout, indent=1), "utf-8")
-    about = {"dataset_name": root.name, "etl_name": "phenoweave", "meds_version": "0.4.1"}
+    about = {"dataset_name": name, "etl_name": "phenoweave", "meds_version": "0.4.1"}
     about |= {"other_extension_columns": _DATA.names[5:]}  # type: ignore[dict-item]
     (root / "metadata" / "dataset.json").write_text(json.dumps(about, indent=1), "utf-8")

@@ -62,6 +62,7 @@ def read(
     optional: Collection[str] = (),
     whole_records: bool = True,
     only: Callable[[Term, Terms], bool] | None = None,
+    people_only: bool = False,
 ) -> Records:
     """Read the records into the engine.
 
@@ -69,6 +70,7 @@ def read(
     if the study cuts its own episodes. With `only`, other events are passed over and rows are not tallied.
     """
     plan, clock = plan_for(data, engine), Clock()
+    plan.events = [] if people_only else plan.events
     records = Records(
         engine, plan.dating, deaths_known_for=plan.deaths_known_for, files=plan.files, renumbered=plan.renumbered
     )

@@ -10,6 +10,7 @@
 for births and starts. An event with no `known` is known at the end of whichever episode looks at it.
 """
 
+import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -114,3 +115,12 @@ class Records:
     """How long after a subject's last discharge a death would still be on record."""
     descendants: Callable[[Iterable[str]], set[str]] = lambda nodes: set()
     """The nodes below some others, by a hierarchy that came with the data."""
+
+    def fingerprint(self) -> str:
+        """Tells these records from others, and says nothing about them."""
+        mark = "MD5(CONCAT(subject_id, CAST(subject AS STRING)))"
+        facts = (
+            self.engine.rows(f"SELECT COUNT(*), MIN({mark}), MAX({mark}) FROM subjects"),
+            [tally.used for tally in self.tallies],
+        )
+        return hashlib.sha256(repr(facts).encode()).hexdigest()

@@ -147,7 +147,7 @@ class Predict(Section):
     tune: int = Field(0, ge=0, le=1000)
     """Trials of a search over the network's settings, scored on validation rows."""
     epochs: int | None = Field(None, ge=1)
-    """The most epochs for any network."""
+    """Caps the epochs of the paper's networks, under `recipe: paper` and in the comparison."""
     subgroups: Words = []
     """Attributes to report results by, besides sex and age."""
 
@@ -174,7 +174,7 @@ class Subtypes(Section):
     reference: Label | None = None
     """A `column` or the `primary_diagnosis` to measure purity against. Left out: the cohort's groups."""
     epochs: int | None = Field(None, ge=1)
-    """The most epochs for any network."""
+    """Caps the epochs of the paper's networks, under `recipe: paper` and in the comparison."""
 
     @field_validator("k")
     @classmethod

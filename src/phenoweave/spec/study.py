@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationError, model_validator
 
-from phenoweave.errors import suggest
+from phenoweave.errors import PhenoweaveError, suggest
 from phenoweave.spec.analysis import Dictionary, Graph, Predict, Split, Subtypes, View
 from phenoweave.spec.base import File, Section, as_list, explained
 from phenoweave.spec.cohort import Cohort, ConceptPart
@@ -65,6 +65,14 @@ class Study(Section):
             return cls.model_validate(read_yaml(path) or {}, context={"folder": path.parent})
         except ValidationError as error:
             raise explained(error, path.name) from None
+
+    @classmethod
+    def given(cls, study: "Study | dict[str, Any] | str | Path", seed: int | None = None) -> "Study":
+        """A study from any of the forms that the API takes, with another seed if one is named."""
+        found = study if isinstance(study, Study) else cls(**study) if isinstance(study, dict) else cls.read(study)
+        if seed is not None and not 0 <= seed < 2**31:
+            raise PhenoweaveError(f"The seed must be a whole number from 0 to {2**31 - 1}.")
+        return found if seed is None else found.model_copy(update={"seed": int(seed)})
 
     def settings(self) -> dict[str, Any]:
         """The study as plain values, with its defaults filled in."""

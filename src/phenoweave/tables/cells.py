@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterable, Mapping
 
 MISSING = frozenset({"", "na", "n/a", "nan", "null", "nat", "<na>", "?", ".", "\\n", "___", "#n/a"})
 SPREADSHEET_ERRORS = frozenset({"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"})
+FORMULA = r"^(?:[=@\t\r]|[+-].*[^0-9.#@-])"
+"""The start of text that a spreadsheet would run."""
 YES = ("1", "1.0", "true", "yes", "y", "t")
 NO = ("0", "0.0", "false", "no", "n", "f")
 

@@ -46,14 +46,12 @@ def _plural(kind: str) -> str:
 def default_views(scene: Scene) -> dict[str, spec.View]:
     """Under `predict`, what came before the episode is a view of its own, and results and notes reach back too."""
     study, records = scene.study, scene.records
-    papers = [section for section in (study.predict, study.subtypes) if section and section.recipe == "paper"]
     views = {}
     for kind in scene.kinds:
         if kind in records.terms.numeric:
             views[_plural(kind)] = spec.View(kind=kind)
             continue
-        level = 3 if kind == "diagnosis" and papers == [study.subtypes] else None
-        views[_plural(kind)] = spec.View(kind=kind, window="episode", level=level)
+        views[_plural(kind)] = spec.View(kind=kind, window="episode")
         if study.predict and scene.engine.rows("SELECT 1 FROM cohort WHERE began IS NOT NULL LIMIT 1"):
             views[f"earlier_{_plural(kind)}"] = spec.View(kind=kind, window="before")
     if records.has_notes:
@@ -84,7 +82,9 @@ def _one(name: str, view: spec.View, scene: Scene, notes: Notes, state: dict[str
 def build_views(scene: Scene, frozen: dict[str, Any] | None = None) -> Views:
     """With a `frozen` state, the scene's study must name that state's views."""
     study = scene.study
-    if not frozen:
+    if frozen:
+        scene.train[:] = True
+    else:
         if not scene.train.any():
             raise PhenoweaveError("No episode is in the training part of the split. Check `split`.")
         _check(study.views, scene)
@@ -105,11 +105,6 @@ def build_views(scene: Scene, frozen: dict[str, Any] | None = None) -> Views:
                 f"The view '{name}' is empty: too few training subjects share anything in it."
             )
         del built[name]
-    if not built:
-        raise PhenoweaveError(
-            "There are no features: nothing that is known by the prediction time is shared by enough training subjects. "
-            "Check the events' times, `predict.at` and the attributes."
-        )
     links = frozen["links"] if frozen else {}
     if graph:
         scene.records.tallies += graph.tallies
@@ -120,7 +115,7 @@ def build_views(scene: Scene, frozen: dict[str, Any] | None = None) -> Views:
         }
         links = fit_links(codes, graph, scene, study.graph_as)
     for name, found in links.items():
-        if "values" in found:
+        if "values" in found and name in built:
             built[name].add(f"{name}.graph", found["values"], found["columns"], found["labels"], "weights", name)
     state = {
         "views": {name: view.state for name, view in built.items()},

@@ -42,7 +42,7 @@ class Scene:
         self.engine, self.size = cohort.records.engine, cohort.size
         rows = cohort.fetch(subject="c.subject", train="c.split = 'train'")
         self.subjects = np.unique(rows["subject"].to_numpy(), return_inverse=True)[1]
-        self.train: np.ndarray = rows["train"].to_numpy()
+        self.train: np.ndarray = rows["train"].to_numpy().copy()
         self.terms = list(self.records.terms.keys)
         self.spoken: dict[str, str] = {}
         """The words that notes use for each code that was found in them."""

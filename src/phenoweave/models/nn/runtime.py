@@ -1,7 +1,10 @@
 """Where networks run: the device, its precision, random state, and any other processes that share the work."""
 
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from datetime import timedelta
 from functools import cache
 from typing import TypeVar
 
@@ -12,6 +15,7 @@ import torch.distributed as dist
 from phenoweave.errors import PhenoweaveError
 
 T = TypeVar("T")
+_alone = ContextVar("alone", default=False)
 
 
 def device_named(name: str) -> torch.device:
@@ -54,7 +58,35 @@ def seeded(*seed: int) -> Iterator[np.random.Generator]:
 
 def place() -> tuple[int, int]:
     """This process's rank, and how many there are."""
-    return (dist.get_rank(), dist.get_world_size()) if dist.is_available() and dist.is_initialized() else (0, 1)
+    shared = dist.is_available() and dist.is_initialized() and not _alone.get()
+    return (dist.get_rank(), dist.get_world_size()) if shared else (0, 1)
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """For work that one process does by itself."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
+
+
+@contextmanager
+def joined() -> Iterator[None]:
+    """Joins the other processes that `torchrun` started, if there are any."""
+    joining = int(os.environ.get("WORLD_SIZE", "1")) > 1 and not dist.is_initialized()
+    if joining:
+        if torch.cuda.is_available():
+            torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")))
+        dist.init_process_group(
+            "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo", timeout=timedelta(days=1)
+        )
+    try:
+        yield
+    finally:
+        if joining:
+            dist.destroy_process_group()
 
 
 def my_share(rows: np.ndarray) -> np.ndarray:

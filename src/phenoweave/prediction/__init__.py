@@ -1,0 +1,1 @@
+"""Fits, blends, evaluates and explains predictors."""

@@ -1,0 +1,1 @@
+"""HTML and charts, made only from what has passed the disclosure gate."""

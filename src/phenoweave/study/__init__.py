@@ -1,0 +1,1 @@
+"""Runs the stages of a study, and keeps the run folder."""

@@ -1,0 +1,1 @@
+"""Finds subtypes, says whether they are more than chance, and describes them."""

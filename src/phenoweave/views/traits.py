@@ -1,0 +1,76 @@
+"""Things that an episode has or lacks, in words, for describing groups of patients. They are never features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from phenoweave.codes import groupings
+from phenoweave.errors import PhenoweaveError, suggest
+from phenoweave.readers.records import NEGATED
+from phenoweave.stats import SMALLEST
+from phenoweave.views.building import Views, view_of
+from phenoweave.views.coded import event_counts, incidence
+from phenoweave.views.scene import PATIENT, Scene
+
+_MOST_TRAITS = 600
+_QUARTILE = 0.674
+
+
+@dataclass
+class Traits:
+    kind: str
+    level: str
+    """category, group or single."""
+    names: list[str]
+    values: sp.csr_array
+    """1 where an episode has a trait."""
+
+
+def _kept(kind: str, level: str, names: list[str], values: sp.csr_array, scene: Scene) -> Traits:
+    subjects = scene.training_subjects(values)
+    common = np.sort(
+        [i for i in np.argsort(-subjects, kind="stable")[:_MOST_TRAITS] if subjects[i] >= SMALLEST]
+    ).astype(int)
+    return Traits(kind, level, [names[i] for i in common], sp.csr_array(values[:, common] > 0, dtype=np.float32))
+
+
+def traits_of(scene: Scene, views: Views) -> list[Traits]:
+    for kind in scene.study.groupings:
+        if kind not in scene.kinds:
+            raise PhenoweaveError(f"groupings: the data have no events of kind '{kind}'. {suggest(kind, scene.kinds)}")
+    found = []
+    for kind in scene.kinds:
+        counts, terms = event_counts(kind, "episode", scene)
+        named = [(term, scene.records.terms.name(term.node, SMALLEST)) for term in terms]
+        given = scene.study.groupings.get(kind)
+        for level, grouping in (
+            groupings.built_in(kind) | ({} if given is None else groupings.read_grouping(given, scene.engine))
+        ).items():
+            members = [[] if term.level == NEGATED else list(grouping(term.node, name)) for term, name in named]
+            names = sorted({name for own in members for name in own})
+            found.append(_kept(kind, level, names, counts @ incidence(members, names), scene))
+    for name, matrix in views.matrices.items():
+        kind, labels = views.specs[view_of(name)].kind, views.labels[name]
+        if matrix.rows == PATIENT and matrix.kind == "numbers" and kind != "attributes":
+            means = [i for i, label in enumerate(labels) if label.endswith((": mean", ": last")) or kind == "embedding"]
+            means = list({labels[i].rpartition(":")[0] or labels[i]: i for i in means}.items())  # type: ignore[arg-type]
+            values = matrix.values[:, [i for _, i in means]]  # type: ignore[misc]
+            names = [f"{side} {test}" for side in ("High", "Low") for test, _ in means]  # type: ignore[misc]
+            found.append(
+                _kept(
+                    kind, "group", names, sp.hstack([values > _QUARTILE, values < -_QUARTILE], "csr", np.float32), scene
+                )
+            )
+        elif matrix.rows == PATIENT and kind == "note":
+            words = [i for i, label in enumerate(labels) if not label.endswith("-”")]
+            found.append(
+                _kept(
+                    kind,
+                    "single" if matrix.kind == "weights" else "group",
+                    [labels[i] for i in words],
+                    matrix.values[:, words],
+                    scene,
+                )
+            )
+    return [traits for traits in found if traits.names]
