@@ -114,9 +114,28 @@ def ancestors(name: str) -> tuple[str, ...]:
     return (*above, node("chapter", str(chapter(system, code))))
 
 
+def _category_name(system: str, code: str) -> str:
+    """The dictionaries name only billable codes: a category takes the words that those share, or its catch-all's."""
+    texts = {child: dictionaries.descriptions(system)[child] for child in dictionaries.below(system, code)}
+    if len(texts) < 2:
+        return next(iter(texts.values()), "")
+    shared = " ".join(os.path.commonprefix([text.split() for text in texts.values()]))
+    if len(shared := re.sub(r"(,| of| with| and| in| due to| the)+$", "", shared)) >= 8 and not shared.endswith(
+        ("pecified", "ther")
+    ):
+        return shared
+    general = [
+        text for child, text in texts.items() if child[len(code) :].startswith("9") and "specified" in text.lower()
+    ]
+    if not general:
+        return f"{next(iter(texts.values()))}, and related"
+    words = re.sub(r"(?i)^unspecified |,.*", "", general[0])
+    return words[0].upper() + words[1:]
+
+
 @cache
 def description(name: str) -> str:
-    """A node in words, with its code. A category is described by the words that its codes begin with."""
+    """A node in words, with its code."""
     system, _, code = name.partition(":")
     if system == "ccs":
         return f"{dictionaries.ccs()[1].get(code, code)} (CCS)"
@@ -128,9 +147,5 @@ def description(name: str) -> str:
         ].format(code)
     if system not in ICD:
         return f"{system.upper()} {code}" if system else code
-    texts = [dictionaries.descriptions(system)[child] for child in dictionaries.below(system, code)]
-    shared = os.path.commonprefix([text.split() for text in texts]) if texts else []
-    words = re.sub(r"(,| of| with| and| in| due to| the)+$", "", " ".join(shared))
-    if texts and len(words) < 8:
-        words = f"{min(texts, key=len)} and related" if len(texts) > 1 else texts[0]
+    words = _category_name(system, code)
     return f"{words} ({dotted(system, code)})" if words else f"{system.upper()} {dotted(system, code)}"

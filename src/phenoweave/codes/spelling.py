@@ -42,7 +42,7 @@ def _check_zeros(system: str, pieces: Collection[str], place: str) -> None:
 
 def _all_mended(codes: Collection[str], listed: Collection[str]) -> bool:
     """Among billable codes, the few others would all be billable with a zero in front."""
-    return len(codes) > 2 and all("0" + code in listed or "00" + code in listed for code in codes)
+    return len(codes) > 1 and all("0" + code in listed or "00" + code in listed for code in codes)
 
 
 def _revision(piece: str) -> str:

@@ -146,6 +146,8 @@ def enter(settings: spec.Cohort, records: Records, concepts: Concepts) -> Select
     if settings.window and not (settings.groups or settings.source or "began" in records.present):
         raise PhenoweaveError("`cohort.window` has no date to start from. Add `groups`, or the episodes' `start`.")
     selection = Selection(records.engine, everyone, "In the data")
+    if (listed := records.engine.value("SELECT COUNT(*) FROM subjects")) > (first := selection.steps[0]).subjects:
+        selection.steps = [first._replace(subjects=listed), first._replace(reason="Has no episode")]
     if settings.groups:
         selection.replace(_by_rule(settings, records, concepts), "Meets no group's rule")
     elif settings.source:

@@ -19,7 +19,7 @@ from phenoweave.models.nn import runtime
 from phenoweave.models.nn.checkpoints import to_tensors
 from phenoweave.models.nn.loop import Schedule, train
 from phenoweave.models.nn.networks import Clustering
-from phenoweave.models.recipes import DCAE_RECIPES, SETTINGS, Recipe
+from phenoweave.models.recipes import DCAE_RECIPES, LARGE, SETTINGS, Recipe
 
 _STEPS = 300
 _JOINED = 16
@@ -34,7 +34,7 @@ class DCAE(ClusterMixin, Estimator):
         recipe: "default", or "paper" for the published network and optimiser.
         alpha: The weight of the clustering loss; reconstruction gets the rest. At 1 this is the paper's DC.
         entity: Whose rows are clustered; by default those of the first matrix.
-        n_members: Autoencoders, each from its own seed, whose embeddings are joined: 3, or the paper's 1.
+        n_members: Autoencoders, each from its own seed, whose embeddings are joined: 3 to 8, or the paper's 1.
         n_components: The size of each one's embedding under the default recipe.
         widths: The encoder's layers under the paper's.
         noise: The share of inputs that are masked.
@@ -121,14 +121,14 @@ class DCAE(ClusterMixin, Estimator):
         recipe = DCAE_RECIPES[self.recipe].changed(**self._given(SETTINGS))
         inputs = recipe.inputs(data, entity)
         if recipe.pooled and inputs.numeric:
-            recipe = recipe.changed(
-                depth=1, n_components=self.n_components or 64, learning_rate=self.learning_rate or 5e-3
-            )
+            recipe = recipe.changed(n_components=self.n_components or 64, learning_rate=self.learning_rate or 5e-3)
         self.recipe_, self.inputs_, self.seed_ = recipe, inputs, runtime.agreed(self._seed())
         feed = recipe.feed(Rows(inputs, data), device := runtime.device_named(self.device))
         rows, members = self._fitted_rows(len(feed.rows)), []
         epochs = 0 if self.alpha == 1 and self.pretrain_epochs is None else recipe.pretrain_epochs
-        for seed in range(self.seed_, self.seed_ + (self.n_members or (3 if recipe.pooled else 1))):
+        for seed in range(
+            self.seed_, self.seed_ + (self.n_members or (1 if not recipe.pooled else 8 if len(rows) >= LARGE else 3))
+        ):
             with runtime.seeded(seed):
                 members.append(recipe.autoencoder(inputs))
             alone = Clustering(members[-1:], None, torch.zeros(0, 0), 0.0, not recipe.pooled).to(device).eval()

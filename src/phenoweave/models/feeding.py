@@ -90,10 +90,10 @@ class Feed:
         return np.concatenate(results)
 
 
-def weighted_targets(frequency: np.ndarray, most: int) -> sp.csr_array:
+def weighted_targets(frequency: np.ndarray, most: int, power: float) -> sp.csr_array:
     """The commonest features, each weighted by its rarity, so that what nearly everyone has counts for little."""
     chosen = np.sort(np.argsort(-frequency, kind="stable")[:most])
-    weights = (0.01 - np.log(frequency[chosen])).astype(np.float32)
+    weights = ((0.01 - np.log(frequency[chosen])) ** power).astype(np.float32)
     return sp.csr_array(
         (weights, (chosen.astype(np.int32), np.arange(len(chosen), dtype=np.int32))), (len(frequency), len(chosen))
     )

@@ -37,6 +37,7 @@ class Recipe:
     dropout: float = 0.1
     unit: bool = False
     targets: int = 1000
+    rarity: float = 1.0
     fewest: int = 3
     # Mirrored networks only.
     widths: list[int] = field(default_factory=list)
@@ -56,7 +57,12 @@ class Recipe:
 
     def feed(self, rows: Rows, device: torch.device) -> Feed:
         frequency = rows.inputs.frequency
-        return Feed(rows, device, self.noise, None if frequency is None else weighted_targets(frequency, self.targets))
+        return Feed(
+            rows,
+            device,
+            self.noise,
+            None if frequency is None else weighted_targets(frequency, self.targets, self.rarity),
+        )
 
     def _widths(self, inputs: int) -> list[int]:
         """Halving from the input down to the bottleneck, but never wider than `max_width`."""
@@ -70,7 +76,7 @@ class Recipe:
         if inputs.frequency is None:
             sizes = [block.width for block in inputs.blocks]
             return Mirrored(sizes, self._widths(sum(sizes)), self.activation, self.batch_norm, self.variational)
-        usual = weighted_targets(inputs.frequency, self.targets).T @ inputs.frequency
+        usual = weighted_targets(inputs.frequency, self.targets, self.rarity).T @ inputs.frequency
         numbers = sum(block.width for block in inputs.numeric)
         network = Pooled(
             len(inputs.frequency),
@@ -105,7 +111,15 @@ DCMF_RECIPES = {
 SDAE_RECIPE = _PUBLISHED.changed(activation="sigmoid", learning_rate=1e-3)
 DCAE_RECIPES = {
     "default": Recipe(
-        n_components=32, noise=0.4, depth=0, dropout=0.0, unit=True, weight_decay=0.5, learning_rate=0.015, fewest=20, targets=2000
+        n_components=32,
+        noise=0.3,
+        dropout=0.0,
+        unit=True,
+        rarity=1.25,
+        weight_decay=0.2,
+        learning_rate=0.015,
+        fewest=20,
+        targets=2000,
     ),
     "paper": _PUBLISHED.changed(
         widths=[1024, 512, 256],

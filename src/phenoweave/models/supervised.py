@@ -19,7 +19,7 @@ from phenoweave.models.neural import Trainer
 from phenoweave.models.nn import runtime
 from phenoweave.models.nn.networks import Head
 
-_STEPS = 400
+_STEPS = 600
 _FEWEST_TO_HOLD_OUT = 200
 
 
@@ -71,7 +71,14 @@ class Supervised(DeepFactorization):
             scores = feed.apply(lambda batch: head(network.entities[0](batch)), np.flatnonzero(held), shared=True)
             return head.loss(torch.from_numpy(scores), torch.from_numpy(labels[held])).item()
 
-        schedule = replace(trainer.recipe.schedule(len(rows), _STEPS, 4, trainer.recipe.epochs), stop_after=stop_after)
+        # The more rows there are for each feature, the longer the network can train before it learns them by heart.
+        epochs = (
+            int(np.clip(round(1.3 * (len(rows) / len(feed.rows.inputs.origins() or [0])) ** 0.6), 4, 12))
+            if trainer.recipe.pooled
+            else 4
+        )
+        schedule = trainer.recipe.schedule(len(rows), _STEPS, epochs, trainer.recipe.epochs)
+        schedule = replace(schedule, epochs=max(schedule.epochs, stop_after or 0), stop_after=stop_after)
         self.loss_curve_ = trainer.run(rows, schedule, "Supervised DCMF", score if held.any() else None)
         self.n_iter_ = len(self.loss_curve_)
         self._keep(trainer)

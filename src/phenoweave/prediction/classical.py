@@ -14,7 +14,7 @@ from phenoweave.prediction.targets import Target
 from phenoweave.storage import Text
 
 _STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
-_MOST_TREE_FEATURES = 5_000
+_MOST_TREE_FEATURES = 3_000
 _MOST_ROUNDS = 3_000
 _UNIT_LENGTH_SCALE = 30.0
 """Rows of TF-IDF have length one, and want a far weaker penalty than counts."""
@@ -60,7 +60,8 @@ class Linear:
     def _design(self, flat: Flat) -> sp.csr_array:
         codes, scale = flat.codes.copy(), self.scale[flat.codes.indices]
         codes.data = np.where(scale > 0, flat.codes.data * scale, softened(codes).data)
-        dense = np.hstack([np.nan_to_num(flat.numbers) / 2, np.log1p(flat.totals) / 2])
+        numbers = np.nan_to_num(flat.numbers)
+        dense = np.hstack([numbers, np.maximum(np.abs(numbers) - 0.7, 0), np.log1p(flat.totals)]) / 2
         return sp.hstack([codes, sp.csr_array(dense)], format="csr")
 
     def scores(self, flat: Flat) -> np.ndarray:
@@ -114,9 +115,22 @@ def _tree_settings(target: Target, rows: int, features: int, seed: int) -> dict[
         "min_data_in_leaf": 20 if large else int(np.clip(rows // 200, 3, 20)),
         "lambda_l2": 5 if many else 20 if large else float(np.clip(rows / 200, 1, 20)),
         "extra_trees": features > 50,
-        "max_bin": 63 if features > 50 else 255,
+        "max_bin": 255 if features <= 50 else 15 if many and not large else 63,
     }
     return settings | {"force_col_wise": True, "deterministic": True, "seed": seed, "verbose": -1}
+
+
+def _promising(target: Target, codes: sp.csr_array, labels: np.ndarray) -> np.ndarray:
+    """The features most tied to the label, and the commonest. Every other one would only cost each split its time."""
+    present = sp.csr_array((np.ones(codes.nnz, np.float32), codes.indices, codes.indptr), codes.shape).T
+    wanted = (labels[:, None] == np.unique(labels) if target.classified else labels).astype(np.float32)
+    counts = present.sum(1)
+    tie = np.square(present @ ((wanted - wanted.mean(0)) / (wanted.std(0) + 1e-9))).sum(1) / (counts + 10)
+    most = int(np.clip(len(labels) // 2, 200, _MOST_TREE_FEATURES))
+    chosen = np.union1d(
+        np.argsort(-tie, kind="stable")[: most * 2 // 3], np.argsort(-counts, kind="stable")[: most // 2]
+    )
+    return chosen[counts[chosen] >= 3]
 
 
 @dataclass
@@ -147,10 +161,7 @@ class Trees:
         """Stops when the `check` rows no longer gain; or grows a little longer than an earlier fit on fewer rows."""
         import lightgbm
 
-        codes = train[0].codes
-        counts = np.bincount(codes.indices, minlength=codes.shape[1])
-        common = np.argsort(-counts, kind="stable")[:_MOST_TREE_FEATURES]
-        model = cls(np.sort(common[counts[common] >= 3]), [], [], target.classified)
+        model = cls(_promising(target, train[0].codes, train[1]), [], [], target.classified)
         design, held = model._design(train[0]), check and model._design(check[0])
         settings = _tree_settings(target, *design.shape, seed)
         for i, output in enumerate(_outputs(target, train[1])):

@@ -113,7 +113,7 @@ class Evaluation:
         if self.target.task == "regression":
             return curves.numeric_calibration(self.ledger, self.rows, self.chances[:, 0], self.labels[:, 0])
         if self.target.task == "binary":
-            return curves.calibration(self.ledger, self.rows, self.chances[:, 1], self.labels == 1)
+            return curves.calibration(self.ledger, self.rows, self.chances[:, 1], self.labels == 1, self.threshold)
         if self.target.task == "multiclass":
             return curves.calibration(
                 self.ledger, self.rows, self.chances.max(1), self.chances.argmax(1) == self.labels
@@ -147,7 +147,9 @@ class Evaluation:
                 "at_threshold": self._at_threshold(),
             }
             found["curves"] = {
-                name: curves.ranking_curve(self.ledger, self.rows, own, self.labels == 1)
+                name: curves.ranking_curve(
+                    self.ledger, self.rows, own, self.labels == 1, self.threshold if name == self.chosen else None
+                )
                 for name, own in chances.items()
             }
         elif self.target.task == "multiclass":

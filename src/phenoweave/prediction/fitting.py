@@ -13,11 +13,12 @@ from phenoweave.models.supervised import Supervised, mostly_unlabelled
 from phenoweave.prediction.blending import Blend
 from phenoweave.prediction.classical import Flat, Linear, Trees
 from phenoweave.prediction.predictor import METHODS, Predictor, network_scores
-from phenoweave.prediction.problem import Problem
+from phenoweave.prediction.problem import FEW_LABELS, Problem
 from phenoweave.prediction.tuning import tuned
 from phenoweave.progress import task, track
 
 MOST_CLASSICAL_ROWS = 400_000
+_FEW_LABELS_RECONSTRUCTION = 4.0
 
 
 def _refits(problem: Problem) -> bool:
@@ -31,6 +32,8 @@ def fit_networks(problem: Problem, settings: spec.Predict) -> tuple[list[Supervi
         "recipe": settings.recipe,
         "epochs": settings.epochs if settings.recipe == "paper" else None,
     }
+    if settings.recipe == "default" and problem.given.sum() < FEW_LABELS:
+        chosen["reconstruction"] = _FEW_LABELS_RECONSTRUCTION
     chosen = tuned(problem, chosen, settings.tune) if settings.tune else chosen
     data, labels, start = problem.data, problem.network_labels, None
     if settings.recipe == "default" and mostly_unlabelled(problem.given):

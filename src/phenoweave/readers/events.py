@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from phenoweave.clock import ALWAYS
-from phenoweave.engines.sql import NO_KEY, NO_NUMBER, NO_TIME, day_start, literal, select
+from phenoweave.engines.sql import NO_KEY, NO_NUMBER, NO_TIME, case, day_start, earliest, literal, select
 from phenoweave.errors import PhenoweaveError
 from phenoweave.notes import MAX_NOTE
 from phenoweave.readers.people import time_in
@@ -109,11 +109,14 @@ class EventTable:
         episode, ended = ("p.episode", "p.ended") if spec.episode else (NO_KEY, NO_TIME)
         dated = "COALESCE(r.happened, r.known)"
         at_discharge = f"(r.billed OR {dated} IS NULL) AND {episode} IS NOT NULL"
+        latest = "GREATEST(r.happened, r.known)"
         columns = {
             "subject": subject,
             "episode": episode,
             "happened": f"CASE WHEN {at_discharge} THEN {ended} ELSE {dated} END",
-            "known": f"CASE WHEN {at_discharge} THEN {ended} ELSE GREATEST(r.happened, r.known) END",
+            "known": case(
+                [(f"NOT ({at_discharge})", latest), (f"{ended} IS NOT NULL", f"GREATEST({ended}, {earliest(latest)})")]
+            ),
             "on_day": f"CASE WHEN NOT ({at_discharge}) THEN r.on_day END",
         }
         later = {
@@ -131,7 +134,7 @@ class EventTable:
             columns |= {"term": "l.term", "amount": "r.amount"}
         # Only the columns that this table can fill are stored.
         blank = {"episode": not spec.episode, "on_day": not time.day, "amount": not (spec.value or spec.values)}
-        blank["known"] = not spec.known
+        blank["known"] = not (spec.known or (spec.time and common["billed"] != "FALSE"))
         stored = {name: sql for name, sql in columns.items() if not blank.get(name)}
         stored["reason"] = f"COALESCE(r.reason, {len(reasons)} + {first_reason(later)})"
         ranked = bool(spec.rank or len(spec.code) > 1)

@@ -169,7 +169,7 @@ def heat_map(
         "hovertemplate": "Subtype %{x}<br>%{text}<br>%{z:.1%}<extra></extra>",
     }
     x = {"title": "Subtype", "type": "category", "showgrid": False, "tickangle": 0}
-    return chart(title, [trace] * bool(rows), x, _categories(rows), note, 90 + 29 * len(rows))
+    return chart(title, [trace] * bool(rows), x, _categories(rows), note, 90 + 29 * len(rows), plot_bgcolor="#d9d4cc")
 
 
 def density(title: str, found: dict[str, Any], note: str = "", height: int = 440) -> Block | None:

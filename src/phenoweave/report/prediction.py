@@ -121,9 +121,9 @@ def drivers_section(found: dict[str, Any]) -> Block:
     )
     features = [
         (f"Higher {row['feature']}" if row["numeric"] else row["feature"], row["effect"])
-        for row in found["features"][:15]
+        for row in sorted(found["features"][:15], key=lambda row: -(row["effect"] or 0))
     ]
-    note = "The mean change in the prediction when a feature is taken from those who have it, ordered by weight over all patients. These are associations, not causes."
+    note = "The features that weigh most over all patients, and their mean effect on those who have them. These are associations, not causes."
     return section(
         "What drives it",
         side_by_side(

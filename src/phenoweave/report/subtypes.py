@@ -98,7 +98,7 @@ def subtype_sections(results: dict[str, Any]) -> Iterator[Block]:
             [row["variable"] for row in heat],
             [card["subtype"] for card in found["cards"]],
             shares,
-            "The share of each subtype with each trait. Blank cells are hidden.",
+            "The share of each subtype with each trait. Grey cells are hidden.",
         ),
         side_by_side(map_chart(results), stability),
     )

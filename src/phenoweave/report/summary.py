@@ -58,7 +58,7 @@ def _subtypes(found: dict[str, Any], applied: bool) -> Iterator[str]:
         )
         if known := [card["stability"] for card in found["cards"] if card["stability"] is not None]:
             steady = sum(value >= 0.75 for value in known)
-            yield f"{'All' if steady == found['k'] else steady or 'None'} of them {'is' if steady < 2 else 'are'} stable under resampling."
+            yield f"{'All' if steady == found['k'] else steady or 'None'} of them {'is' if steady < 2 else 'are'} stable, with a mean overlap of 0.75 or more."
 
 
 def sentences(results: dict[str, Any]) -> Iterator[str]:

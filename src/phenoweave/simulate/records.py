@@ -85,7 +85,7 @@ class Block:
         self.patient, self.kind, self.start, self.end, self.severity = (
             a[kept] for a in (patient, kind, start, end, severity)
         )
-        self.cough *= np.bincount(self.patient[self.kind == 1], minlength=self.size) >= np.where(self.cough == 2, 3, 1)
+        self.cough = np.digitize(np.bincount(self.patient[self.kind == 1], minlength=self.size), [1, 3])
         turn = np.arange(len(kept)) - np.searchsorted(self.patient, self.patient)
         self.owners = self.ids.take(self.patient)
         self.visit_ids = _joined(self.owners, _ids("-", turn + 1, 2))

@@ -48,7 +48,7 @@ def _attrition(steps: list[dict[str, Any]], totals: _Totals) -> list[dict[str, A
         losses = {pair: totals.less(*pair) if pair[0] >= pair[1] else None for pair in dict.fromkeys(left.values())}
         row |= {f"{unit}_left": losses[pair] for unit, pair in left.items()}
     for step in steps:
-        totals.less(step["episodes"], step["subjects"])
+        totals.less(*sorted((step["episodes"], step["subjects"]), reverse=True))
     return found
 
 

@@ -59,7 +59,7 @@ def fit(prepared: Prepared, study: spec.Study, device: str) -> dict[str, Any] | 
         "unseen": scores,
         "weights": predictor.blends["blend"].weights,
         "folds": len(problem.folds),
-        "associations": [one for i, one in enumerate(found) if one.suspect or i < 100],
+        "associations": [one for i, one in enumerate(found) if one.suspect or i < 400],
     }
 
 
@@ -115,6 +115,10 @@ def _subgroups(prepared: Prepared, settings: spec.Predict, ledger: Ledger) -> di
     return {name: level_masks(name, own, ledger) for name, own in prepared.attributes.items() if fold(name) in wanted}
 
 
+def _family(label: str, kind: str | None) -> str:
+    return label.partition(":")[0] if kind == "numbers" else label
+
+
 def _explanations(
     evaluation: Evaluation, prepared: Prepared, predictor: Predictor, associations: list[Any]
 ) -> dict[str, Any]:
@@ -126,7 +130,12 @@ def _explanations(
         evaluation.basis(evaluation.rows),
     )
     ranked = [explaining.Association(*one) for one in associations]
-    features = explaining.by_feature(predictor, data, ranked, prepared.subjects[rows], evaluation.seed)
+    # Of the many summaries of one test, and of a word and its beginnings, one stands for all.
+    distinct = {_family(labels[one.matrix][one.column], data.matrices[one.matrix].kind): one for one in ranked[::-1]}
+    candidates = [
+        one for one in ranked if one in distinct.values() and not labels[one.matrix][one.column].endswith("-”")
+    ]
+    features = explaining.by_feature(predictor, data, candidates, prepared.subjects[rows], evaluation.seed)
     # A fall in accuracy is a count of patients in disguise, so falls are given to two places only.
     falls = (
         explaining.by_view(predictor, data, evaluation.labels[rows], evaluation.seed)

@@ -1,5 +1,6 @@
 """What sets each subtype apart, as names and as findings for the disclosure gate."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -57,7 +58,10 @@ def distinctive(
 def named(top: Sequence[Sequence[tuple[Traits, int]]]) -> list[str]:
     if len(top) == 1:
         return ["Everyone"]
-    names = [" · ".join(dict.fromkeys(block.names[i] for block, i in own[:2])) or "Nothing stands out" for own in top]
+    names = [
+        " · ".join(dict.fromkeys(re.split(r";| \(", block.names[i])[0] for block, i in own[:2])) or "Nothing stands out"
+        for own in top
+    ]
     return [name[0].upper() + name[1:] for name in names]
 
 

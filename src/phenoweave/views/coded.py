@@ -11,7 +11,7 @@ from phenoweave import spec
 from phenoweave.codes import dictionaries, hierarchy
 from phenoweave.codes.systems import ICD, ICD9, node
 from phenoweave.collection import placing, positions
-from phenoweave.readers.records import Term
+from phenoweave.readers.records import NEGATED, Term
 from phenoweave.stats import SMALLEST
 from phenoweave.views.scene import Built, Scene
 
@@ -56,20 +56,22 @@ def incidence(members: Sequence[Sequence[str]], ids: Sequence[str]) -> sp.csr_ar
     return sp.csr_array((np.ones(len(indices), np.float32), indices, indptr), (len(members), len(ids)))
 
 
-def label_of(column: str, scene: Scene) -> str:
+def label_of(column: str, scene: Scene, spoken: bool = False) -> str:
+    """A concept that was `spoken` of in notes goes by the notes' own word for it."""
     code, separator, level = column.partition(_SEPARATOR)
-    name = None if code.partition(":")[0] in ICD else scene.records.terms.name(code, SMALLEST) or scene.spoken.get(code)
-    return (name or hierarchy.description(code)) + separator + level
+    name = None if code.partition(":")[0] in ICD else scene.records.terms.name(code, SMALLEST)
+    name = (scene.spoken.get(code) if spoken else name) or hierarchy.description(code)
+    return f"Negated: {name}" if level == NEGATED else f"Noted: {name}" if spoken else name + separator + level
 
 
-def _fit(counts: sp.csr_array, own: list[str], scene: Scene, with_ancestors: bool) -> dict[str, Any]:
+def _fit(counts: sp.csr_array, own: list[str], scene: Scene, with_ancestors: bool, spoken: bool) -> dict[str, Any]:
     lines = [[column, *(_above(column) if with_ancestors else ())] for column in own]
     nodes = sorted({name for line in lines for name in line})
     subjects = scene.training_subjects(counts, incidence(lines, nodes))
     kept = [i for i, n in enumerate(subjects) if n >= SMALLEST or (n >= FEWEST_SUBJECTS and _is_published(nodes[i]))]
     columns = sorted(nodes[i] for i in sorted(kept, key=lambda i: -subjects[i])[:MOST_COLUMNS])
     named = dict(zip(nodes, subjects >= SMALLEST))
-    labels = [label_of(column, scene) if named[column] else hierarchy.description(column) for column in columns]
+    labels = [label_of(column, scene, spoken) if named[column] else hierarchy.description(column) for column in columns]
     above = [_above(column) if with_ancestors else () for column in columns]
     groups = sorted({name for line in above for name in line} & set(columns))
     # A category also stands above itself, so that its group counts every code in it.
@@ -82,10 +84,12 @@ def _fit(counts: sp.csr_array, own: list[str], scene: Scene, with_ancestors: boo
     }
 
 
-def counted(name: str, counts: sp.csr_array, own: list[str], scene: Scene, state: dict[str, Any] | None) -> Built:
+def counted(
+    name: str, counts: sp.csr_array, own: list[str], scene: Scene, state: dict[str, Any] | None, spoken: bool = False
+) -> Built:
     """The view for a matrix of counts whose columns are `own`."""
     with_ancestors = scene.study.graph != "none"
-    state = state or _fit(counts, own, scene, with_ancestors)
+    state = state or _fit(counts, own, scene, with_ancestors, spoken)
     columns, groups = state["columns"], state["groups"]
     place = {column: i for i, column in enumerate(columns)}
     lines = ([column, *(_above(column) if column not in place and with_ancestors else ()), OTHER] for column in own)

@@ -23,6 +23,8 @@ _SUMMARIES = {
     "first": "max_by(v, lag)",
     "spread": "stddev_samp(v)",
     "trend": "CASE WHEN COUNT(*) > 1 THEN -covar_pop(v, lag) / NULLIF(var_pop(lag), 0) END",
+    "median": "median(v)",
+    "total": "SUM(v)",
     "count": "COUNT(*)",
     "days since": "MIN(lag)",
 }

@@ -133,5 +133,5 @@ class Notes:
         for entry in entries:
             self.scene.spoken.setdefault(entry.code, entry.term)
         return coded.counted(
-            name, sp.csr_array(counts[:, wanted]), [coded.column_of(t) for t in terms], self.scene, state
+            name, sp.csr_array(counts[:, wanted]), [coded.column_of(t) for t in terms], self.scene, state, spoken=True
         )
