@@ -63,3 +63,11 @@ def test_shuffled_labels_give_an_interval_that_covers_chance():
         "metrics"
     ]["blend"]["auroc"]
     assert auroc["low"] <= 0.5 <= auroc["high"]
+
+
+def test_the_change_from_icd9_to_icd10_is_no_subtype():
+    episodes, codes = stays(600)
+    older = {"E11.9": "250.00", "J45.909": "493.90", "K21.9": "530.81", "N18.9": "585.9"}
+    codes = codes[codes.code.isin(older)]
+    codes = codes.assign(code=codes.code.where(codes.id < episodes.id[300], codes.code.map(older)))
+    assert pw.run(stay_study(episodes, codes, subtypes={})).results["subtypes"]["k"] == 1

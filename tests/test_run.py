@@ -47,10 +47,9 @@ def test_the_reported_figure_is_that_of_the_test_rows(both):
 
 def test_variables_that_built_the_subtypes_get_no_p_value(both):
     tables = both.results["subtypes"]["tables"]
-    assert {table["kind"] for table in tables if any(row["p"] is not None for row in table["rows"])} == {
-        "medication",
-        "measurement",
-    }
+    tested = {table["kind"] for table in tables if any(row["p"] is not None for row in table["rows"])}
+    assert "diagnosis" in {table["kind"] for table in tables} - tested
+    assert "measurement" in tested
 
 
 def test_similar_and_explain(both, world):

@@ -19,7 +19,7 @@ from phenoweave.models.neural import Trainer
 from phenoweave.models.nn import runtime
 from phenoweave.models.nn.networks import Head
 
-_STEPS = 600
+_STEPS = (200, 600)
 _FEWEST_TO_HOLD_OUT = 200
 
 
@@ -77,7 +77,9 @@ class Supervised(DeepFactorization):
             if trainer.recipe.pooled
             else 4
         )
-        schedule = trainer.recipe.schedule(len(rows), _STEPS, epochs, trainer.recipe.epochs)
+        schedule = trainer.recipe.schedule(
+            len(rows), int(np.clip(len(rows) // 2, *_STEPS)), epochs, trainer.recipe.epochs
+        )
         schedule = replace(schedule, epochs=max(schedule.epochs, stop_after or 0), stop_after=stop_after)
         self.loss_curve_ = trainer.run(rows, schedule, "Supervised DCMF", score if held.any() else None)
         self.n_iter_ = len(self.loss_curve_)

@@ -173,11 +173,11 @@ class Proposal:
 
     def _attributes(self, table: Sampled) -> list[str]:
         found = []
-        for name in table.named(""):
+        for name in table.named("", lambda values: True):
             values, key = table.columns[name], re.sub(r"\W+", "_", name.lower())
             if _LATE.search(key):
                 self.late.append(name)
-            elif len(set(values)) > 1 and not (_UNHELPFUL.search(key) or _dates(values)):
+            elif not (_UNHELPFUL.search(key) or _dates(values)):
                 identifying = len(set(values)) > max(50, 0.5 * len(values)) and (
                     not _numbers(values) or key.endswith("id")
                 )

@@ -1,7 +1,9 @@
 """A run is built in a hidden folder beside its destination and moved there whole, so no reader ever sees half of one."""
 
+import atexit
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,6 +18,14 @@ _OURS = {MANIFEST, "report.html", "results.json", "study.yaml", "model", "privat
 
 def _beside(out: Path, ending: str) -> Path:
     return out.with_name(f".{out.name}.{ending}")
+
+
+def destination(out: str | Path | None) -> Path:
+    """The folder that was asked for, or else a private one that goes when Python exits."""
+    if out is not None:
+        return Path(out)
+    atexit.register(shutil.rmtree, folder := tempfile.mkdtemp(prefix="phenoweave-"), ignore_errors=True)
+    return Path(folder, "run")
 
 
 def stages_of(run: Path) -> Path:

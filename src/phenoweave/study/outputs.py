@@ -42,7 +42,7 @@ def _without_ids(settings: Any) -> Any:
         return settings
     found = {key: _without_ids(value) for key, value in settings.items()}
     ids = {str(found.get(key, "")).lower() for key in ("id", "subject", "episode")}
-    for rule in ("keep", "drop") if "encoding" in found else ():
+    for rule in {"keep", "drop"} & set(found) if "encoding" in found else ():
         found[rule] = {
             name: "(ids: see private/study.yaml)" if name.lower() in ids else values
             for name, values in found.get(rule, {}).items()

@@ -2,7 +2,6 @@
 
 import html
 import json
-import tempfile
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,7 @@ import pyarrow.parquet as pq
 
 from phenoweave import storage
 from phenoweave.errors import PhenoweaveError
-from phenoweave.study.folder import MANIFEST, finished, stages_of
+from phenoweave.study.folder import MANIFEST, destination, finished, stages_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,8 +22,8 @@ if TYPE_CHECKING:
 class Result:
     """Tables are read when they are first asked for. In a notebook, a result shows its report."""
 
-    def __init__(self, path: Path, temporary: object = None) -> None:
-        self.path, self._temporary = finished(path), temporary
+    def __init__(self, path: Path) -> None:
+        self.path = finished(path)
 
     def __repr__(self) -> str:
         return f"Result({str(self.path)!r})"
@@ -89,10 +88,9 @@ class Result:
         from phenoweave.spec import Study
         from phenoweave.study.applying import apply_model
 
-        temporary = tempfile.TemporaryDirectory(prefix="phenoweave-") if out is None else None
-        path = Path(temporary.name, "run") if temporary else Path(str(out))
+        path = destination(out)
         apply_model(self._model(), Study.given(study), path, engine, device, overwrite)
-        return Result(path, temporary)
+        return Result(path)
 
     def _line(self, episode_id: str) -> int:
         import pyarrow.compute as pc

@@ -1,7 +1,6 @@
 """The main job."""
 
 import shutil
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from phenoweave.models.nn import runtime
 from phenoweave.readers.catalog import files_in
 from phenoweave.spec.base import FRAME
 from phenoweave.study import overview, predicting, subtyping
-from phenoweave.study.folder import building
+from phenoweave.study.folder import building, destination
 from phenoweave.study.outputs import Outputs
 from phenoweave.study.prepared import Prepared, hashes
 from phenoweave.study.result import Result
@@ -126,7 +125,7 @@ def run(
 
     Args:
         study: A study file, or a `Study`, whose tables may be data frames.
-        out: The run folder. Left out, it is a temporary one that lasts as long as the result.
+        out: The run folder. Left out, it is a temporary one that goes when Python exits.
         seed: In place of the study's.
         engine: "duckdb", "spark", the URL of a Spark master, or a SparkSession.
         device: "auto", "cpu" or "cuda".
@@ -134,8 +133,7 @@ def run(
     """
     study = spec.Study.given(study, seed)
     runtime.device_named(device)
-    temporary = tempfile.TemporaryDirectory(prefix="phenoweave-") if out is None else None
-    path = Path(temporary.name, "run") if temporary else Path(str(out))
+    path = destination(out)
     with runtime.joined():
         if runtime.place()[0] == 0:
             with building(path, overwrite) as work:
@@ -143,4 +141,4 @@ def run(
         else:
             work, folder = runtime.agreed((path, path))
             _fit(Prepared.load(folder), study, Stages(work), device)
-        return Result(runtime.agreed(path), temporary)
+        return Result(runtime.agreed(path))

@@ -14,7 +14,7 @@ from phenoweave.stats.testing import explained_share
 from phenoweave.study.overview import groups_of
 from phenoweave.study.prepared import Prepared
 from phenoweave.subtypes import maps, profiles
-from phenoweave.subtypes.features import clustering_views, model_input
+from phenoweave.subtypes.features import clustering_views, mixed_revisions, model_input
 from phenoweave.subtypes.fitting import fit_subtypes
 from phenoweave.subtypes.outcomes import survival
 from phenoweave.views.describing import attribute_rows
@@ -30,15 +30,17 @@ def fit(prepared: Prepared, study: spec.Study, device: str) -> dict[str, Any]:
     """Beside a prediction, only the training rows are fitted."""
     assert study.subtypes
     views = clustering_views(study.subtypes, prepared.views)
-    data, subjects = model_input(prepared.views, views, study.subtypes.recipe), prepared.subjects
-    if study.predict:
-        train = prepared.having("split", "train")
-        data, subjects = data.take(train), subjects[train]
-    found = fit_subtypes(data, subjects, study.subtypes, study.seed, device)
+    rows = prepared.having("split", "train") if study.predict else np.ones(len(prepared), bool)
+    mixed = mixed_revisions(prepared.views, views, rows)
+    data = model_input(prepared.views, views, mixed, study.subtypes.recipe)
+    found = fit_subtypes(
+        data if rows.all() else data.take(rows), prepared.subjects[rows], study.subtypes, study.seed, device
+    )
     curve = [[k, real, chance] for k, (real, chance) in found.curve.items()]
     return {
         "model": found.model.state(),
         "views": views,
+        "mixed": mixed,
         "structure": found.structure,
         "ratio": found.ratio,
         "curve": curve,
@@ -49,7 +51,7 @@ def fit(prepared: Prepared, study: spec.Study, device: str) -> dict[str, Any]:
 def assign(prepared: Prepared, stage: dict[str, Any], device: str) -> tuple[np.ndarray, pa.Table]:
     """The embedding, and the table of subtypes."""
     model = DCAE.from_state(stage["model"]).set_params(device=device)
-    embedding = model.transform(model_input(prepared.views, stage["views"], model.recipe))
+    embedding = model.transform(model_input(prepared.views, stage["views"], stage["mixed"], model.recipe))
     labels = partitions.nearest(embedding, model.cluster_centers_)
     confidence = np.concatenate(
         [model.memberships(part).max(1) for part in np.array_split(embedding, len(labels) // 100_000 + 1)]
@@ -69,7 +71,8 @@ def compare(prepared: Prepared, study: spec.Study, device: str) -> dict[str, Any
     from phenoweave.subtypes.grid import run_grid
 
     assert study.subtypes
-    data = prepared.views.collection(clustering_views(study.subtypes, prepared.views))
+    views = clustering_views(study.subtypes, prepared.views)
+    data = model_input(prepared.views, views, mixed_revisions(prepared.views, views, np.ones(len(prepared), bool)))
     return run_grid(data, reference_of(prepared, study), study.subtypes.epochs, study.seed, device)
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from phenoweave import spec
-from phenoweave.codes.systems import DIAGNOSES, node, stem_length
+from phenoweave.codes import hierarchy
+from phenoweave.codes.systems import DIAGNOSES, ICD9, ICD10, node, stem_length
 from phenoweave.collection import Collection, Matrix, placing, positions
 from phenoweave.errors import PhenoweaveError, suggest
 from phenoweave.views.building import Views
@@ -42,6 +43,38 @@ def as_published(data: Collection) -> Collection:
     return Collection(cut)
 
 
-def model_input(views: Views, names: list[str], recipe: str) -> Collection:
-    data = views.collection(names)
+def _system(column: str) -> str:
+    return column.partition(":")[0]
+
+
+def mixed_revisions(views: Views, names: list[str], rows: np.ndarray) -> list[str]:
+    """The views of diagnoses in which these rows hold a fair share of both ICD-9 and ICD-10."""
+    found = []
+    for name in (name for name in names if views.specs[name].kind == "diagnosis" and name in views.matrices):
+        matrix = views.matrices[name]
+        events, systems = rows @ matrix.values, np.array([_system(column) for column in matrix.column_ids])  # type: ignore[union-attr]
+        found += [name] * bool(min(events[systems == system].sum() for system in (ICD9, ICD10)) > 0.02 * events.sum())
+    return found
+
+
+def _in_one_revision(matrix: Matrix) -> Matrix:
+    """Otherwise the plainest two subtypes would be the patients from before and after the change of codes."""
+    assert matrix.column_ids is not None
+    place = {column: i for i, column in enumerate(matrix.column_ids)}
+    shared = (ICD9, "ccs", "chapter")
+    lines = (
+        [above for above in hierarchy.ancestors(column) if _system(above) in shared] * (_system(column) == ICD10)
+        for column in place
+    )
+    targets = np.array([next((place[above] for above in line if above in place), i) for i, line in enumerate(lines)])
+    return matrix.changed(values=(matrix.values @ placing(targets, len(place))).sorted_indices())
+
+
+def model_input(views: Views, names: list[str], mixed: list[str], recipe: str = "default") -> Collection:
+    data = Collection(
+        {
+            name: _in_one_revision(matrix) if name in mixed else matrix
+            for name, matrix in views.collection(names).items()
+        }
+    )
     return as_published(data) if recipe == "paper" else data

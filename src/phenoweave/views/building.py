@@ -5,7 +5,7 @@ from typing import Any
 
 from phenoweave import spec
 from phenoweave.collection import Collection, Matrix
-from phenoweave.errors import PhenoweaveError, suggest
+from phenoweave.errors import PhenoweaveError, listed, suggest
 from phenoweave.graph.knowledge import read_graphs
 from phenoweave.notes.dictionary import TYPES
 from phenoweave.progress import track
@@ -30,9 +30,13 @@ class Views:
     coverage: dict[str, Any] = field(default_factory=dict)
     """How each view linked to the knowledge graph."""
 
-    def collection(self, views: list[str] | None = None, graph: bool = True) -> Collection:
+    def collection(self, views: list[str] | None = None) -> Collection:
         chosen = {name: matrix for name, matrix in self.matrices.items() if views is None or view_of(name) in views}
-        return Collection({name: matrix for name, matrix in chosen.items() if graph or matrix.rows == PATIENT})
+        if not chosen:
+            raise PhenoweaveError(
+                f"The data have none of the views {listed(views or self.specs)}, which the model needs."
+            )
+        return Collection(chosen)
 
 
 def view_of(matrix: str) -> str:
