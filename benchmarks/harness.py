@@ -87,3 +87,17 @@ def publish(name, header, rows):
     table = "\n".join([f"| {' | '.join(header)} |", "|---" * len(header) + "|", *lines.values()])
     DOCS.write_text(f"{before}{start}\n{table}\n{end}{after}")
     print(table, end="\n\n", flush=True)
+
+
+def peer(name, program="python"):
+    """A program of one of the environments that peers/install.sh makes."""
+    path = WORK / f"peers-{name}" / "bin" / program
+    if not path.exists():
+        raise SystemExit("Run benchmarks/peers/install.sh first.")
+    return path
+
+
+def chosen(jobs):
+    """Runs the jobs that the command line names, or all of them."""
+    for name in sys.argv[1:] or jobs:
+        jobs[name]()

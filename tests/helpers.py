@@ -5,6 +5,7 @@ import sys
 import textwrap
 from collections import namedtuple
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -65,9 +66,7 @@ def cohort_of(study, engine="duckdb"):
         cohort = assemble(study, opened)
         table = cohort.table().append_column("label", cohort.fetch(label="c.label")["label"].cast("string"))
     steps = cohort.attrition
-    return table.to_pandas().set_index("episode_id"), {
-        b.reason: a.episodes - b.episodes for a, b in zip(steps, steps[1:])
-    }  # noqa: RUF007
+    return table.to_pandas().set_index("episode_id"), {b.reason: a.episodes - b.episodes for a, b in pairwise(steps)}
 
 
 def prepared(study, engine="duckdb"):

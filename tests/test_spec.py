@@ -61,7 +61,7 @@ def test_the_published_schema_is_current_and_accepts_a_real_study(world, pytestc
     import yaml
 
     schema = json.loads((pytestconfig.rootpath / "docs/study.schema.json").read_text())
-    assert json.loads(cli("schema").stdout)["$defs"].keys() == schema["$defs"].keys()
+    assert json.loads(cli("schema").stdout)["$defs"].keys() == schema["$defs"].keys(), "run python docs/generate.py"
     assert schema["properties"].keys() == pw.Study.model_fields.keys()
     jsonschema.validate(yaml.safe_load((world / "mortality.yaml").read_text()), schema)
     with pytest.raises(jsonschema.ValidationError):

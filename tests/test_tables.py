@@ -201,7 +201,7 @@ def test_every_row_is_used_or_counted(tmp_path):
 
 def test_ids_that_match_nobody_are_an_error(tmp_path):
     people = {"file": saved(tmp_path, "id\nP7\n", "people.csv"), "id": "id"}
-    with pytest.raises(pw.PhenoweaveError, match="such as '007'.* such as 'P7'|'007'.*'P7'"):
+    with pytest.raises(pw.PhenoweaveError, match=r"'007'.*'P7'"):
         read({"subjects": people, "events": [{"file": saved(tmp_path, CLEAN)} | COLUMNS]})
 
 

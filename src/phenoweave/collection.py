@@ -90,6 +90,11 @@ class Matrix:
     def shape(self) -> tuple[int, int]:
         return self.values.shape
 
+    @property
+    def named_columns(self) -> list[str]:
+        """The column ids, or their positions where there are none."""
+        return list(map(str, range(self.shape[1]) if self.column_ids is None else self.column_ids))
+
     def changed(self, **fields: Any) -> Self:
         other = copy.copy(self)
         vars(other).update(fields)
@@ -150,11 +155,16 @@ class Collection:
     def _aligned(self, matrix: Matrix) -> Matrix:
         values, present = matrix.values, matrix.present
         rows, columns = self.ids[matrix.rows], self.ids[matrix.columns]
-        if matrix.row_ids is not None and matrix.row_ids is not rows and not np.array_equal(matrix.row_ids, rows):
-            source = positions(rows, matrix.row_ids)  # type: ignore[arg-type]
+        if (
+            rows is not None
+            and matrix.row_ids is not None
+            and matrix.row_ids is not rows
+            and not np.array_equal(matrix.row_ids, rows)
+        ):
+            source = positions(rows, matrix.row_ids)
             values, present = placing(source, values.shape[0]) @ values, source >= 0
-        if matrix.column_ids is not None and not np.array_equal(matrix.column_ids, columns):
-            values = values @ placing(positions(matrix.column_ids, columns), self.sizes[matrix.columns])  # type: ignore[arg-type]
+        if columns is not None and matrix.column_ids is not None and not np.array_equal(matrix.column_ids, columns):
+            values = values @ placing(positions(matrix.column_ids, columns), self.sizes[matrix.columns])
         if values is not matrix.values:
             values.sort_indices()
         return matrix.changed(values=values, row_ids=rows, column_ids=columns, present=present)

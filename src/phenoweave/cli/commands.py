@@ -65,7 +65,8 @@ def init(
     from phenoweave.study.starting import write_study
 
     say(
-        f"Wrote {out} for {write_study(data, out, label)}. Next:\n  phenoweave check {out}\n  phenoweave run {out} --out run"
+        f"Wrote {out} for {write_study(data, out, label)}. "
+        f"Next:\n  phenoweave check {out}\n  phenoweave run {out} --out run"
     )
 
 
@@ -156,7 +157,8 @@ def simulate(
     from phenoweave import simulate
 
     say(
-        f"Wrote synthetic records. Next:\n  phenoweave run {simulate.simulate(folder, patients, seed, subtypes, parquet, notes)} --out run"
+        "Wrote synthetic records. Next:\n  phenoweave run "
+        f"{simulate.simulate(folder, patients, seed, subtypes, parquet, notes)} --out run"
     )
 
 

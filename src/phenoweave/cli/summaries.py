@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from phenoweave.cli.terminal import say, table
@@ -14,9 +15,8 @@ if TYPE_CHECKING:
 def attrition(steps: Sequence[Sequence[Any]]) -> None:
     rows = [(steps[0][0], "", "", *steps[0][1:])]
     rows += [
-        (after[0], before[1] - after[1], max(before[2] - after[2], 0), *after[1:])
-        for before, after in zip(steps, steps[1:])
-    ]  # noqa: RUF007
+        (after[0], before[1] - after[1], max(before[2] - after[2], 0), *after[1:]) for before, after in pairwise(steps)
+    ]
     table("Cohort", ("Step", "Subjects out", "Episodes out", "Subjects", "Episodes"), rows)
 
 

@@ -1,6 +1,7 @@
 """Coarser names for codes, for tables: Phecodes or a two-column map from the user, or else chapters, CCS and names."""
 
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 from phenoweave.codes import hierarchy
@@ -22,6 +23,10 @@ def _nearest(table: dict[str, set[str]], name: str | None, code: str) -> Collect
     return next((table[key] for key in keys if key in table), ())
 
 
+def _phecode(table: dict[str, set[str]], code: str, name: str | None) -> Collection[str]:
+    return _nearest(table, None, code)
+
+
 def _phecodes(table: Table, columns: dict[str, str]) -> dict[str, Grouping]:
     levels: dict[str, dict[str, set[str]]] = {"category": {}, "group": {}}
     for code, revision, category, phecode in table.values(list(columns.values())):
@@ -29,9 +34,7 @@ def _phecodes(table: Table, columns: dict[str, str]) -> dict[str, Grouping]:
         for level, name in (("category", category), ("group", phecode)):
             if code and name and system in (ICD9, ICD10):
                 levels[level].setdefault(node(system, spelled(system, code)), set()).add(name[0].upper() + name[1:])
-    return {
-        level: lambda code, name, found=found: _nearest(found, None, code) for level, found in levels.items() if found
-    }  # type: ignore[misc]
+    return {level: partial(_phecode, found) for level, found in levels.items() if found}
 
 
 def read_grouping(file: Any, engine: Engine) -> dict[str, Grouping]:

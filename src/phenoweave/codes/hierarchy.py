@@ -1,11 +1,11 @@
 """What stands above a code. ICD-9 and ICD-10 meet in shared chapters and CCS categories, and through the GEMs."""
 
-import os
 import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping
 from functools import cache
+from itertools import takewhile
 
 from phenoweave.codes import dictionaries
 from phenoweave.codes.systems import ICD, ICD9, ICD9_PROCEDURES, ICD10, MIXED, dotted, node, stem_length
@@ -119,7 +119,9 @@ def _category_name(system: str, code: str) -> str:
     texts = {child: dictionaries.descriptions(system)[child] for child in dictionaries.below(system, code)}
     if len(texts) < 2:
         return next(iter(texts.values()), "")
-    shared = " ".join(os.path.commonprefix([text.split() for text in texts.values()]))
+    shared = " ".join(
+        same[0] for same in takewhile(lambda words: len(set(words)) == 1, zip(*map(str.split, texts.values())))
+    )
     if len(shared := re.sub(r"(,| of| with| and| in| due to| the)+$", "", shared)) >= 8 and not shared.endswith(
         ("pecified", "ther")
     ):

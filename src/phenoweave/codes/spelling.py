@@ -35,7 +35,8 @@ def _check_zeros(system: str, pieces: Collection[str], place: str) -> None:
     unfinished = [code for code in digits if code not in listed]
     if short or len(padded) > 1 or (len(unfinished) < len(digits) / 2 and _all_mended(unfinished, listed)):
         raise PhenoweaveError(
-            f"{place}: the codes seem to have lost their leading zeros (such as '{(short or padded or unfinished)[0]}'), "
+            f"{place}: the codes seem to have lost their leading zeros (such as "
+            f"'{(short or padded or unfinished)[0]}'), "
             "and without dots they can be read in several ways. Export the column as text."
         )
 

@@ -1,6 +1,7 @@
 """The UMLS files MRCONSO.RRF and MRSTY.RRF."""
 
 from pathlib import Path
+from typing import TypeGuard
 
 from phenoweave.engines import Engine
 from phenoweave.spec import Source
@@ -10,7 +11,7 @@ _NAMES = "cui lat ts lui stt sui ispref aui saui scui sdui sab tty code str srl 
 _TYPES = "cui tui stn sty atui cvf end"
 
 
-def is_rrf(file: object) -> bool:
+def is_rrf(file: object) -> TypeGuard[Path]:
     return isinstance(file, Path) and ".rrf" in file.name.lower()
 
 

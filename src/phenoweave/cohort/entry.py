@@ -70,13 +70,15 @@ def _by_rule(settings: spec.Cohort, records: Records, concepts: Concepts) -> str
         if recorded:
             occurrences = _placed(occurrences, records)
             rules.append(
-                f"SELECT {rank} AS choice, q.subject, o.episode, MIN(q.d) AS d, MIN(CASE WHEN o.dated THEN q.met END) AS met "
+                f"SELECT {rank} AS choice, q.subject, o.episode, MIN(q.d) AS d, "
+                "MIN(CASE WHEN o.dated THEN q.met END) AS met "
                 f"FROM ({_qualifying(group, occurrences)}) q JOIN {occurrences} o "
                 "ON o.subject = q.subject AND o.on_day = q.d GROUP BY q.subject, o.episode"
             )
         else:
             rules.append(
-                f"SELECT {rank} AS choice, subject, {NO_KEY} AS episode, d, met FROM ({_qualifying(group, occurrences)}) q"
+                f"SELECT {rank} AS choice, subject, {NO_KEY} AS episode, d, met "
+                f"FROM ({_qualifying(group, occurrences)}) q"
             )
     engine.step("qualifying", " UNION ALL ".join(rules))
     joined = """(

@@ -142,7 +142,10 @@ def _outcome(study: spec.Study, predict: spec.Predict, selection: Selection, con
     if scoring:
         if outcome == "death" and not {"death", "died"} & records.present:
             value = NO_TEXT
-        value = f"CASE WHEN NOT COALESCE({' OR '.join(f'({test})' for test in unknown.values()) or 'FALSE'}, FALSE) THEN {value} END"
+        value = (
+            f"CASE WHEN NOT COALESCE({' OR '.join(f'({test})' for test in unknown.values()) or 'FALSE'}, "
+            f"FALSE) THEN {value} END"
+        )
     else:
         for reason, condition in unknown.items():
             selection.drop(condition, reason)
@@ -169,7 +172,8 @@ def primary_diagnosis(grouping: str, selection: Selection, records: Records, col
     own = "e.episode = c.episode OR (c.episode IS NULL AND COALESCE(e.happened BETWEEN c.opens AND c.closes, TRUE))"
     engine.step(
         "primaries",
-        f"SELECT c.episode_id, e.term, n.name, e.happened FROM {selection.name} c JOIN events e ON e.subject = c.subject "
+        f"SELECT c.episode_id, e.term, n.name, e.happened FROM {selection.name} c JOIN events e "
+        "ON e.subject = c.subject "
         f"JOIN {names} n ON n.term = e.term WHERE e.place = 1 AND ({own})",
     )
     if needed and not engine.rows("SELECT 1 FROM primaries WHERE name IS NOT NULL LIMIT 1"):

@@ -49,7 +49,10 @@ def describe(selection: Selection, records: Records, timed: bool) -> None:
         selection.add(joins, opens="COALESCE(c.began, x.lo)", closes="COALESCE(c.ended, x.hi)")
     else:
         selection.add(opens="began", closes="ended")
-    deaths = f"(SELECT subject, {NO_TIME if records.dating == 'relative' else 'MIN(ended)'} AS death FROM episodes WHERE died GROUP BY 1)"
+    deaths = (
+        f"(SELECT subject, {NO_TIME if records.dating == 'relative' else 'MIN(ended)'} AS death FROM episodes "
+        "WHERE died GROUP BY 1)"
+    )
     selection.add(
         f"{PEOPLE} LEFT JOIN {deaths} d ON d.subject = c.subject",
         subject_id="s.subject_id",
@@ -71,7 +74,10 @@ def _occurs(need: spec.Requirement, selection: Selection, concepts: Concepts) ->
     if need.from_ == "ever":
         inside += " OR (e.on_day IS NULL AND e.episode IS NULL)" + " OR e.on_day IS NULL" * (need.to == "ever")
     if not need.to and not (need.from_ and need.from_ != "ever" and days(need.from_) > 0):
-        inside += " OR e.episode = c.episode OR (e.on_day IS NULL AND (e.episode IS NULL OR c.began IS NULL AND c.episode IS NULL))"
+        inside += (
+            " OR e.episode = c.episode OR (e.on_day IS NULL AND (e.episode IS NULL OR c.began IS NULL AND c.episode "
+            "IS NULL))"
+        )
     occurrences = concepts.occurrences(str(need.with_ or need.without), needed=bool(need.with_))
     return selection.summary(occurrences, inside, n="COUNT(DISTINCT COALESCE(e.on_day, 0))")
 

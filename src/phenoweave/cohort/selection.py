@@ -46,7 +46,10 @@ class Selection:
     def summary(self, table: str, condition: str, **aggregates: str) -> str:
         """A join that gives `x`: aggregates over each episode's rows `e` of a table of its subject's."""
         matched = f"{self.name} c JOIN {table} e ON e.subject = c.subject WHERE {condition}"
-        return f"LEFT JOIN (SELECT c.episode_id, {select(aggregates)} FROM {matched} GROUP BY 1) x ON x.episode_id = c.episode_id"
+        return (
+            f"LEFT JOIN (SELECT c.episode_id, {select(aggregates)} FROM {matched} GROUP BY 1) x "
+            "ON x.episode_id = c.episode_id"
+        )
 
     def any(self, condition: str) -> bool:
         return bool(self.engine.rows(f"SELECT 1 FROM {self.name} c WHERE {condition} LIMIT 1"))

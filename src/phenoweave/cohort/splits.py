@@ -95,7 +95,10 @@ def assign(split: spec.Split, seed: int, selection: Selection, records: Records)
         else:
             _by_site(split, seed, selection, records)
         order = "ROW_NUMBER() OVER (PARTITION BY subject ORDER BY opens NULLS LAST, episode_id)"
-        home = f"JOIN (SELECT subject, split, {order} AS place FROM {selection.name}) h ON h.subject = c.subject AND h.place = 1"
+        home = (
+            f"JOIN (SELECT subject, split, {order} AS place FROM {selection.name}) h "
+            "ON h.subject = c.subject AND h.place = 1"
+        )
         selection.keep("h.split = c.split", "Its subject is already on another side of the split", home)
 
 

@@ -27,7 +27,7 @@ class SparkEngine(Engine):
 
     def __init__(self, scratch: Path, choice: Any) -> None:
         super().__init__(scratch)
-        self._started = None
+        self._started: Any = None
         if isinstance(choice, str):
             choice = self._connect(choice)
         self._spark = choice.newSession()

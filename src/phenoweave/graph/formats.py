@@ -69,7 +69,10 @@ class Reading:
 
 def _edges(table: Table, source: str, target: str, relation: str, evidence: str = NO_TEXT, where: str = "TRUE") -> str:
     columns = {"source": source, "target": target, "relation": relation, "evidence": evidence}
-    return f"SELECT {select({name: table.sql(sql) for name, sql in columns.items()})} FROM {table.source} WHERE {table.sql(where)}"
+    return (
+        f"SELECT {select({name: table.sql(sql) for name, sql in columns.items()})} FROM {table.source} "
+        f"WHERE {table.sql(where)}"
+    )
 
 
 def _key(written: str, system: str = "") -> str:
@@ -89,7 +92,8 @@ def edge_list(graph: spec.Graph, engine: Engine) -> Reading:
     columns = {role: name for role, name in (names | graph.columns).items() if name}
     if not {"source", "target"} <= set(columns):
         raise PhenoweaveError(
-            f"{source.title} has no columns called source and target. Name them, as in `columns: {{source: A, target: B}}`."
+            f"{source.title} has no columns called source and target. Name them, as in `columns: "
+            f"{{source: A, target: B}}`."
         )
     table = Table(engine, source, list(columns.values()))
     ends = {end: f"'{end[0]}' || {table.text(columns[end])}" for end in ("source", "target")}
@@ -98,7 +102,7 @@ def edge_list(graph: spec.Graph, engine: Engine) -> Reading:
             end[0] + written,
             key := _key(written, graph.prefixes.get(end, "")),
             name or (written if key[0] == ":" else None),
-        )  # type: ignore[call-overload]
+        )
         for end in ends
         for written, name in table.values([columns[end], columns.get(f"{end}_name", "")])
         if written
@@ -129,7 +133,7 @@ def semmeddb(graph: spec.Graph, engine: Engine) -> Reading:
 
 def hetionet(graph: spec.Graph, engine: Engine) -> Reading:
     table = Table(engine, spec.Source(file=graph.file), ["source", "metaedge", "target"])
-    names = (
+    names: dict[str, str] = (
         dict(Table(engine, spec.Source(file=graph.nodes), ["id", "name"], tabs_unquoted=True).values(["id", "name"]))
         if graph.nodes
         else {}

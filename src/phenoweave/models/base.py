@@ -61,7 +61,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             return X if isinstance(X, Collection) else Collection({"X" if fitting else self.inputs_.blocks[0].name: X})
         if not fitting and len(self.inputs_.blocks) > 1:
             raise PhenoweaveError(
-                f"This model was fitted on several matrices ({listed(b.name for b in self.inputs_.blocks)}). Pass a Collection."
+                f"This model was fitted on several matrices ({listed(b.name for b in self.inputs_.blocks)}). "
+                "Pass a Collection."
             )
         if not fitting and not hasattr(self, "n_features_in_"):
             block = self.inputs_.blocks[0]
@@ -114,7 +115,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if not (isinstance(kind, type) and issubclass(kind, cls)):
             raise PhenoweaveError(f"This file holds a {state['class']}, not a {cls.__name__}. Load it with that class.")
         model = kind(**state["settings"] | ({"device": "auto"} if "device" in state["settings"] else {}))
-        vars(model).update(state["names"], inputs_=Inputs.from_state(state["inputs"]))
+        for name, value in (state["names"] | {"inputs_": Inputs.from_state(state["inputs"])}).items():
+            setattr(model, name, value)
         model._restore(state["learned"])
         return model
 

@@ -94,7 +94,7 @@ class DCAE(ClusterMixin, Estimator):
 
     def clustered(self, X: Any, **settings: Any) -> Self:
         """A copy of a pretrained model, finished on the same data with other settings, such as `n_clusters`."""
-        return copy.deepcopy(self).set_params(**settings)._cluster(X)  # type: ignore[no-any-return]
+        return copy.deepcopy(self).set_params(**settings)._cluster(X)
 
     def _train(
         self, network: Clustering, feed: Feed, rows: np.ndarray, schedule: Schedule, seed: int, title: str
@@ -151,7 +151,7 @@ class DCAE(ClusterMixin, Estimator):
         codes = feed.apply(self.network_.embed, some, shared=True)
         if not self.recipe_.pooled:
             return partitions.kmeans(codes, k, self.seed_, n_init=3).cluster_centers_, None
-        labels, members = partitions.consensus(codes, k, self.seed_), None
+        labels, members = partitions.consensus(codes, k, self.seed_, 80 if len(rows) >= LARGE else 30), None
         if (
             not self.inputs_.coded
             and (found := partitions.linked(np.nan_to_num(feed.rows.numbers(some)), labels, k, self.seed_)) is not None
@@ -169,10 +169,11 @@ class DCAE(ClusterMixin, Estimator):
             )
         recipe, rows = self.recipe_, self._fitted_rows(len(feed.rows))
         centres, members = runtime.agreed(self._start(feed, rows))
-        autoencoders, projection = list(self.network_.autoencoders), self.network_.projection
+        autoencoders: Any = list(self.network_.autoencoders)
+        projection = self.network_.projection
         network = self.network_ = Clustering(
             autoencoders, projection, torch.tensor(centres), self.alpha, not recipe.pooled
-        ).to(device)  # type: ignore[arg-type]
+        ).to(device)
         taught = rows
         if members is not None:
             network.members, taught = torch.from_numpy(members).to(device), np.flatnonzero(members >= 0)
@@ -211,7 +212,7 @@ class DCAE(ClusterMixin, Estimator):
 
     def memberships(self, embedding: np.ndarray) -> np.ndarray:
         """How surely each embedded row belongs to each cluster, were the clusters round Gaussians of one spread."""
-        return softmax(-partitions.distances(embedding, self.cluster_centers_) / (2 * self.variance_), 1)  # type: ignore[no-any-return]
+        return softmax(-partitions.distances(embedding, self.cluster_centers_) / (2 * self.variance_), 1)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The share of the embedding's variance that lies between clusters, which shrinking it does not raise."""

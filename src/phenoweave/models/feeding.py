@@ -67,13 +67,13 @@ class Feed:
         everyone = self._tensor(np.concatenate(groups)).split([len(group) for group in groups])
         for (first, last), whole in zip(pairwise(np.cumsum([0, *map(len, mine)]).tolist()), everyone):
             cut = {name: value[first:last] for name, value in fields.items()}  # type: ignore[index]
-            yield Batch(everyone=whole, parts=[part[first:last] for part in parts], **cut)
+            yield Batch(everyone=whole, parts=[part.cut(slice(first, last)) for part in parts], **cut)
 
     def epoch(self, rows: np.ndarray, steps: int, rng: np.random.Generator, most: int | None = None) -> Iterator[Batch]:
         """Batches of equal size, so that none is left with a single row. An entity with few rows repeats them."""
         order = rng.permutation(rows)[:most]
         groups = np.array_split(order, steps) if len(order) >= 2 * steps else [order] * steps
-        noise = np.random.default_rng([rng.integers(2**62), runtime.place()[0]])
+        noise = np.random.default_rng([int(rng.integers(2**62)), runtime.place()[0]])
         together = max(1, self.rows.rows_per_chunk // len(groups[0]))
         for first in range(0, steps, together):
             yield from self._batches(groups[first : first + together], noise, shared=True)

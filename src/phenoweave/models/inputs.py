@@ -168,7 +168,7 @@ class Inputs:
             [Block(**block) for block in state["blocks"]],
             [(i, Columns(**side)) for i, side in state["sides"]],
         )
-        return cls(**state | {"blocks": blocks, "sides": sides})
+        return cls(state["entity"], blocks, sides, state["lift"], state["kept"], state["frequency"])
 
 
 class Rows:

@@ -28,7 +28,7 @@ def encoder_state(module: nn.Module) -> dict[str, np.ndarray]:
 
 
 class Trainer:
-    """Trains the first entity's autoencoder or, for a `collective` fit, one for every entity and their factorization."""
+    """Trains the first entity's autoencoder or, for a `collective` fit, every entity's and their factorization."""
 
     def __init__(
         self, recipe: Recipe, data: Collection, inputs: Inputs, collective: bool, device: torch.device, seed: int

@@ -25,7 +25,7 @@ def sample(size: int, most: int, seed: Any) -> np.ndarray:
 def distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Squared."""
     points, centres = points.astype(float), centres.astype(float)
-    return np.maximum((points**2).sum(1)[:, None] - 2 * points @ centres.T + (centres**2).sum(1), 0)  # type: ignore[no-any-return]
+    return np.maximum((points**2).sum(1)[:, None] - 2 * points @ centres.T + (centres**2).sum(1), 0)
 
 
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -34,7 +34,7 @@ def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 def means(points: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
     sums = placing(labels, k).T @ points
-    return (sums / np.maximum(np.bincount(labels, minlength=k), 1)[:, None]).astype(np.float32)  # type: ignore[no-any-return]
+    return (sums / np.maximum(np.bincount(labels, minlength=k), 1)[:, None]).astype(np.float32)
 
 
 def kmeans(points: Any, k: int, seed: int, **settings: Any) -> KMeans:
@@ -56,10 +56,10 @@ def settled(points: np.ndarray, centres: np.ndarray, sweeps: int = 50) -> np.nda
     return centres
 
 
-def consensus(points: np.ndarray, k: int, seed: int, runs: int = 30) -> np.ndarray:
+def consensus(points: np.ndarray, k: int, seed: int, runs: int) -> np.ndarray:
     """Labels from how often points share a cluster over many k-means runs on subsamples.
 
-    That co-association matrix is H H' for the runs' stacked indicators H, so clustering H's leading factors is the same.
+    That co-association matrix is H H' for the runs' stacked indicators H, so H's leading factors are clustered.
     """
     most = max(min(8_000, int(0.8 * len(points))), min(len(points), 2 * k))
     found = [
@@ -67,8 +67,8 @@ def consensus(points: np.ndarray, k: int, seed: int, runs: int = 30) -> np.ndarr
         for run in range(runs)
     ]
     votes = sp.hstack([placing(labels, k) for labels in found], format="csr")
-    factors = votes @ np.linalg.eigh((votes.T @ votes).toarray())[1][:, -2 * k :]
-    return kmeans(factors, k, seed, n_init=5).labels_  # type: ignore[no-any-return]
+    factors = votes @ randomized_svd(votes, min(2 * k, len(points)), n_iter=7, random_state=0)[2].T
+    return kmeans(factors, k, seed, n_init=5).labels_
 
 
 def _cut(graph: sp.csr_array, labels: np.ndarray) -> float:

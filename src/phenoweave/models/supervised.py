@@ -137,7 +137,7 @@ class DCMFClassifier(ClassifierMixin, Supervised):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
-        return tags  # type: ignore[no-any-return]
+        return tags
 
     def _encode(self, y: np.ndarray) -> tuple[np.ndarray, str, np.ndarray]:
         if y.ndim == 2 and y.shape[1] > 1:
@@ -167,11 +167,11 @@ class DCMFClassifier(ClassifierMixin, Supervised):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The chance of each of `classes_`, or of each label."""
         scores = self._scores(X)
-        return expit(scores) if self._multilabel else softmax(scores, 1)  # type: ignore[no-any-return]
+        return expit(scores) if self._multilabel else softmax(scores, 1)
 
     def predict(self, X: Any) -> np.ndarray:
         chances = self.predict_proba(X)
-        return (chances > 0.5).astype(int) if self._multilabel else self.classes_[chances.argmax(1)]  # type: ignore[no-any-return]
+        return (chances > 0.5).astype(int) if self._multilabel else self.classes_[chances.argmax(1)]
 
     def _learned(self) -> dict[str, Any]:
         return super()._learned() | {"classes": self.classes_}
@@ -187,7 +187,7 @@ class DCMFRegressor(RegressorMixin, Supervised):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
-        return tags  # type: ignore[no-any-return]
+        return tags
 
     def _encode(self, y: np.ndarray) -> tuple[np.ndarray, str, np.ndarray]:
         values = _numbers(y)
@@ -197,7 +197,7 @@ class DCMFRegressor(RegressorMixin, Supervised):
 
     def predict(self, X: Any) -> np.ndarray:
         values = self._scores(X) * self.target_["scale"] + self.target_["centre"]
-        return values[:, 0] if self.target_["flat"] else values  # type: ignore[no-any-return]
+        return values[:, 0] if self.target_["flat"] else values
 
     def _learned(self) -> dict[str, Any]:
         return super()._learned() | {"target": self.target_}

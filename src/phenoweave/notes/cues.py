@@ -150,9 +150,10 @@ FALSE_CUES = [
 FALSE_CUES.remove("no difficulty")
 
 HEADINGS = _each(
-    """chief complaint | cc | hpi | history of present illness | social history | medications | review of systems | ros |
-    physical exam | physical examination | exam | vital signs | vitals | assessment | plan | impression | findings |
-    diagnosis | hospital course | labs | laboratory data | subjective | objective | procedure | indication | today"""
+    """chief complaint | cc | hpi | history of present illness | social history | medications |
+    review of systems | physical exam | physical examination | exam | vital signs | vitals | assessment |
+    plan | impression | findings | ros | diagnosis | hospital course | labs | laboratory data | subjective |
+    objective | procedure | indication | today"""
 )
 """Headings that end any section, even in lower case and in the middle of a line."""
 RELATIVES = frozenset(_RELATIVES)

@@ -34,7 +34,7 @@ class Flat(NamedTuple):
             totals = [np.diff(rows.block(block, chunk)[0].indptr) for block in rows.inputs.coded]
             sizes = np.array(totals, np.float32).reshape(-1, len(chunk)).T
             parts.append((rows.codes(chunk) @ rows.lift, rows.numbers(chunk), sizes))
-        codes, numbers, totals = zip(*parts)  # type: ignore[assignment]
+        codes, numbers, totals = zip(*parts)
         return cls(sp.vstack(codes, format="csr").sorted_indices(), np.vstack(numbers), np.vstack(totals))
 
     def take(self, index: np.ndarray) -> "Flat":
@@ -65,7 +65,7 @@ class Linear:
         return sp.hstack([codes, sp.csr_array(dense)], format="csr")
 
     def scores(self, flat: Flat) -> np.ndarray:
-        return (self._design(flat) @ self.weights + self.bias).astype(float)  # type: ignore[no-any-return]
+        return (self._design(flat) @ self.weights + self.bias).astype(float)
 
     def _solve(self, target: Target, design: sp.csr_array, labels: np.ndarray, solvers: dict[int, Any]) -> None:
         from sklearn.linear_model import LogisticRegression, Ridge
@@ -163,7 +163,7 @@ class Trees:
 
         model = cls(_promising(target, train[0].codes, train[1]), [], [], target.classified)
         design, held = model._design(train[0]), check and model._design(check[0])
-        settings = _tree_settings(target, *design.shape, seed)
+        settings = _tree_settings(target, design.shape[0], design.shape[1], seed)
         for i, output in enumerate(_outputs(target, train[1])):
             data, more = lightgbm.Dataset(design, output, params=settings), {}
             if check:

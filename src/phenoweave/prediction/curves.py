@@ -35,7 +35,7 @@ def ranking_curve(
     cases, others, everyone = ledger.rows(rows & positive), ledger.rows(rows & ~positive), ledger.rows(rows)
     points = []
     for cut in sorted(
-        _cuts(chances[rows], positive[rows], threshold) + [threshold] * (threshold is not None), reverse=True
+        _cuts(chances[rows], positive[rows], threshold) + ([] if threshold is None else [threshold]), reverse=True
     ):
         flagged = [rows & side & (chances >= cut) for side in (positive, ~positive)]
         hit, false = (

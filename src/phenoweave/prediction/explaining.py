@@ -1,4 +1,4 @@
-"""What drives predictions, found by taking things away from patients; and the screen for features that give the label away."""
+"""What drives predictions, found by taking things away; and the screen for features that give the label away."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -89,12 +89,12 @@ def _without(data: Collection, cells: list[tuple[int, str, int]]) -> Collection:
 
 
 def effects(predictor: Predictor, data: Collection, cells: list[tuple[int, str, int]]) -> np.ndarray:
-    """How much each cell adds to its row's prediction: the chance of the positive or the predicted class, or the value."""
+    """How much each cell adds to its row's chance of the positive or the predicted class, or to its value."""
     rows, index = np.unique([row for row, _, _ in cells], return_inverse=True)
     target = predictor.target
     before = target.chances(predictor.scores(data.take(rows)))[index]
     output = np.ones(len(cells), int) if target.task == "binary" else before.argmax(1)
-    return (before - target.chances(predictor.scores(_without(data, cells))))[np.arange(len(cells)), output]  # type: ignore[no-any-return]
+    return (before - target.chances(predictor.scores(_without(data, cells))))[np.arange(len(cells)), output]
 
 
 def by_feature(

@@ -76,7 +76,7 @@ def _entries(
     train = ~problem.validation
     shared: dict[str, Any] = {"random_state": problem.seed, "device": problem.device}
     methods = {"SDAE": SDAE(epochs=epochs or 20, **shared)} if first else {}
-    methods |= {"CMF": CMF(100, random_state=problem.seed), "DCMF": DCMF(recipe="paper", epochs=epochs, **shared)}  # type: ignore[dict-item]
+    methods |= {"CMF": CMF(100, random_state=problem.seed), "DCMF": DCMF(recipe="paper", epochs=epochs, **shared)}
     for method, model in methods.items():
         model.fit(data.take(train))
         codes, new = model.transform(data.take(train & problem.given)), model.transform(judged)
@@ -98,7 +98,8 @@ def _entries(
 def run_grid(
     problem: Problem, views: Views, judged: Collection, labels: np.ndarray, settings: spec.Predict
 ) -> list[dict[str, Any]]:
-    sets, target, found = view_sets(views), problem.target, []
+    sets, target = view_sets(views), problem.target
+    found: list[dict[str, Any]] = []
     with task("The first paper's grid", len(sets)) as advance:
         for title, names in sets.items():
             for method, classifier, scores in _entries(problem, names, judged, not found, settings.epochs):

@@ -17,11 +17,11 @@ METHODS = ("dcmf", "lightgbm", "logistic")
 
 def network_scores(network: Supervised, target: Target, data: Collection) -> np.ndarray:
     if target.task == "regression":
-        return target.as_scores(network.predict(data))  # type: ignore[attr-defined]
-    chances = network.predict_proba(data)  # type: ignore[attr-defined]
+        return target.as_scores(network.predict(data))
+    chances = network.predict_proba(data)
     if target.classified:
         every = np.zeros((len(chances), len(target.classes)))
-        every[:, network.classes_.astype(int)] = chances  # type: ignore[attr-defined]
+        every[:, network.classes_.astype(int)] = chances
         chances = every
     return target.as_scores(chances)
 
@@ -51,7 +51,7 @@ class Predictor:
             rows, parts = Rows(self.inputs, data), []
             for chunk in rows.chunks():
                 flat = Flat.of(rows, chunk)
-                parts.append([np.mean([model.scores(flat) for model in models], 0) for models in classical.values()])  # type: ignore[attr-defined]
+                parts.append([np.mean([model.scores(flat) for model in models], 0) for models in classical.values()])
             found |= dict(zip(classical, map(np.vstack, zip(*parts))))
         return found
 

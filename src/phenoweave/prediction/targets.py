@@ -57,41 +57,41 @@ class Target:
             if self.task == "binary" and keys[1] in YES and keys[0] in NO:
                 place = dict.fromkeys(NO, 0) | dict.fromkeys(YES, 1)
             other = 0 if self.against_rest else UNSEEN
-            return np.array([place.get(level_key(text), other) if text else -1 for text in texts])[index]  # type: ignore[no-any-return]
+            return np.array([place.get(level_key(text), other) if text else -1 for text in texts])[index]
         if self.task == "regression":
             numbers = read_numbers(texts, Spelling(separator=self.separator), self.name)
             if odd := [text for text, number in numbers.items() if number is None or np.isinf(number)]:
                 raise PhenoweaveError(
                     f"The {self.name} holds {listed(odd, 3)}, which is no finite number. Mend it or leave it blank."
                 )
-            return np.array([numbers[text] for text in texts], float)[index, None]  # type: ignore[no-any-return]
+            return np.array([numbers[text] for text in texts], float)[index, None]
         if len(read) == 1:
             held = [set(map(level_key, _listed_in(text))) for text in texts]
-            return np.array([[float(key in found) if found else np.nan for key in keys] for found in held])[index]  # type: ignore[no-any-return]
+            return np.array([[float(key in found) if found else np.nan for key in keys] for found in held])[index]
         flag = dict.fromkeys(YES, 1.0) | dict.fromkeys(NO, 0.0) | {"": np.nan}
         if odd := [text for texts, _ in read for text in texts if level_key(text) not in flag]:
             raise PhenoweaveError(f"Several label columns must hold only yes and no, but they hold {listed(odd, 3)}.")
         return np.column_stack([np.array([flag[level_key(text)] for text in texts])[index] for texts, index in read])
 
     def given(self, labels: np.ndarray) -> np.ndarray:
-        return labels != -1 if self.classified else ~np.isnan(labels).any(1)  # type: ignore[no-any-return]
+        return labels != -1 if self.classified else ~np.isnan(labels).any(1)
 
     def chances(self, scores: np.ndarray) -> np.ndarray:
         """Probabilities, or the values themselves."""
-        return softmax(scores, 1) if self.classified else expit(scores) if self.task == "multilabel" else scores  # type: ignore[no-any-return]
+        return softmax(scores, 1) if self.classified else expit(scores) if self.task == "multilabel" else scores
 
     def losses(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
         if self.classified:
             return np.where(labels < 0, 20, -log_softmax(scores, 1)[np.arange(len(labels)), np.maximum(labels, 0)])
         each = np.logaddexp(0, scores) - scores * labels if self.task == "multilabel" else (scores - labels) ** 2 / 2
-        return each.sum(1)  # type: ignore[no-any-return]
+        return each.sum(1)
 
     def as_scores(self, chances: Any) -> np.ndarray:
         chances = np.asarray(chances, float).reshape(len(chances), -1)
         if self.task == "regression":
             return chances
         chances = np.clip(chances, 1e-6, 1 - 1e-6)
-        return np.log(chances) if self.classified else np.log(chances / (1 - chances))  # type: ignore[no-any-return]
+        return np.log(chances) if self.classified else np.log(chances / (1 - chances))
 
 
 def _two_classes(names: dict[str, str], positive: str | None, name: str) -> Target:

@@ -125,5 +125,5 @@ def write_meds(records: Records, root: Path, name: str) -> None:
     }
     (own / "layout.json").write_text(json.dumps(layout, indent=1), "utf-8")
     about = {"dataset_name": name, "etl_name": "phenoweave", "meds_version": "0.4.1"}
-    about |= {"other_extension_columns": _DATA.names[5:]}  # type: ignore[dict-item]
+    about |= {"other_extension_columns": _DATA.names[5:]}
     (root / "metadata" / "dataset.json").write_text(json.dumps(about, indent=1), "utf-8")

@@ -225,7 +225,7 @@ class Proposal:
             self._add_people(table, "episodes", columns | {"type": table.take("type")}, {"episode": episode})
         else:
             if not (subject or episode) and (own := table.take("id")):  # type: ignore[assignment]
-                episode, subject = (own, None) if "episodes" in self.data else (None, own)  # type: ignore[assignment]
+                episode, subject = (own, None) if "episodes" in self.data else (None, own)
             events = _events(table) if subject or episode else []
             self.data["events"] += [
                 {"file": table.path, "subject": subject, "episode": episode} | found for found in events

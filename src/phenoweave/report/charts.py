@@ -114,7 +114,7 @@ def _categories(names: Sequence[str], width: int = 26) -> dict[str, Any]:
 
 def bars(title: str, values: Sequence[tuple[str, float | None]], x: str, note: str = "") -> Block | None:
     shown = [(name, value) for name, value in values if value is not None]
-    trace = {
+    trace: dict[str, Any] = {
         "type": "bar",
         "orientation": "h",
         "y": list(range(len(shown))),

@@ -22,7 +22,7 @@ def _flow(cohort: dict[str, Any], split: bool) -> Block:
         | ({"reason": step["step"], "left": _size(step["subjects_left"], step["episodes_left"], one_each)} if i else {})
         for i, step in enumerate(steps)
     ]
-    rows = [cohort["groups"], cohort["split"] if split else {}]
+    rows: list[dict[str, Any]] = [cohort["groups"], cohort["split"] if split else {}]
     return {
         "type": "flow",
         "boxes": boxes,
@@ -78,7 +78,11 @@ def data_section(results: dict[str, Any]) -> Block:
         for unit in ("codes", "events")
     )
     events = data["events"]
-    fate = f"Of the coded events, {count(events['usable'])} could be used, {count(events['not known in time'])} were not known in time or fell outside every episode, and {count(events['outside the cohort'])} belong to people outside the cohort."
+    fate = (
+        f"Of the coded events, {count(events['usable'])} could be used, {count(events['not known in time'])} were not "
+        f"known in time or fell outside every episode, and {count(events['outside the cohort'])} belong to people "
+        "outside the cohort."
+    )
     return section(
         "Data quality",
         *(text(remark, "note") for remark in data["remarks"]),
@@ -117,7 +121,10 @@ def drift_section(drift: dict[str, Any]) -> Block:
     views = (
         [title(v["view"]), number(v["training"], 1), number(v["here"], 1), count(v["drifted"])] for v in drift["views"]
     )
-    note = "A feature has drifted if it differs from the training rows by 0.2 standard deviations, and by more than chance."
+    note = (
+        "A feature has drifted if it differs from the training rows by 0.2 standard deviations, "
+        "and by more than chance."
+    )
     return section(
         "Drift",
         side_by_side(

@@ -25,7 +25,8 @@ def _participants(results: dict[str, Any]) -> str:
     parts = [next(summary.sentences(results))]
     if cohort["groups"]:
         parts.append(
-            f"Subjects joined the first of these groups whose rule they met: {words.series([_rule(*item) for item in cohort['groups'].items()])}."
+            "Subjects joined the first of these groups whose rule they met: "
+            f"{words.series([_rule(*item) for item in cohort['groups'].items()])}."
         )
     if cohort["window"]:
         parts.append(f"Each episode ran for {cohort['window']} from its index date.")
@@ -76,8 +77,10 @@ def _model(study: dict[str, Any], found: dict[str, Any]) -> str:
         else f"those of {words.method(found['model'], found['task'])}"
     )
     return (
-        f"Supervised DCMF (Kumar et al. 2022; {settings['recipe']} recipe{tuned}), LightGBM and {words.method('logistic', found['task']).lower()} "
-        f"were fitted on the same features. Stopping, penalties, weights and calibration were chosen on {held}. Predictions are {chosen}."
+        f"Supervised DCMF (Kumar et al. 2022; {settings['recipe']} recipe{tuned}), "
+        f"LightGBM and {words.method('logistic', found['task']).lower()} "
+        f"were fitted on the same features. Stopping, penalties, weights and calibration were chosen on {held}. "
+        f"Predictions are {chosen}."
     )
 
 
@@ -90,8 +93,10 @@ def _clustering(study: dict[str, Any], found: dict[str, Any]) -> str:
         else "chi-squared tests, exact where an expected count was under 5, and Kruskal-Wallis tests"
     )
     return (
-        f"Subtypes were found by DCAE (Shao et al. 2022; {study['subtypes']['recipe']} recipe) on {words.series(found['views'])}, with k = {found['k']} {k}. "
-        f"Variables that the clustering did not see were compared by {tests}, on one episode for each subject, with Benjamini-Hochberg control."
+        "Subtypes were found by DCAE (Shao et al. 2022; "
+        f"{study['subtypes']['recipe']} recipe) on {words.series(found['views'])}, with k = {found['k']} {k}. "
+        f"Variables that the clustering did not see were compared by {tests}, on one episode for each subject, "
+        "with Benjamini-Hochberg control."
     )
 
 
@@ -100,7 +105,8 @@ def _items(results: dict[str, Any]) -> Iterator[tuple[str, str]]:
     source = f"records in the {study['format']} layout" if study["format"] else "the researcher's own tables"
     yield (
         "Data",
-        f"The data were {'synthetic ' * study['synthetic']}{source}, analysed with phenoweave {study['version']} and seed {study['seed']}.",
+        f"The data were {'synthetic ' * study['synthetic']}{source}, "
+        f"analysed with phenoweave {study['version']} and seed {study['seed']}.",
     )
     yield "Participants", _participants(results)
     yield "Predictors", _predictors(results)
@@ -138,11 +144,13 @@ def methods_section(results: dict[str, Any]) -> Block:
         ),
         (
             "Privacy",
-            "Counts from 1 to 10, and numbers that would give them back, are hidden. The saved model holds no patient rows, but is not differentially private.",
+            "Counts from 1 to 10, and numbers that would give them back, are hidden. "
+            "The saved model holds no patient rows, but is not differentially private.",
         ),
         (
             "Left to the authors",
-            "The clinical rationale, setting and dates, sample size, ethical approval, funding, registration, and patient involvement.",
+            "The clinical rationale, setting and dates, sample size, ethical approval, funding, registration, "
+            "and patient involvement.",
         ),
     ]
     return section(

@@ -74,7 +74,8 @@ def _comparison(found: dict[str, Any]) -> Block | None:
         "Methods compared",
         header,
         rows,
-        "95% intervals from resampling subjects. Differences are paired. The first row is the model whose predictions are saved.",
+        "95% intervals from resampling subjects. Differences are paired. "
+        "The first row is the model whose predictions are saved.",
     )
 
 
@@ -116,18 +117,19 @@ def performance_section(found: dict[str, Any]) -> Block:
 
 
 def drivers_section(found: dict[str, Any]) -> Block:
-    unit = {"binary": "chance of the positive class", "regression": "predicted value"}.get(
-        found["task"], "chance of the predicted class"
-    )
+    unit = "Change in the value" if found["task"] == "regression" else "Change in the chance"
     features = [
         (f"Higher {row['feature']}" if row["numeric"] else row["feature"], row["effect"])
         for row in sorted(found["features"][:15], key=lambda row: -(row["effect"] or 0))
     ]
-    note = "The features that weigh most over all patients, and their mean effect on those who have them. These are associations, not causes."
+    note = (
+        "The features that weigh most over all patients, and their mean effect on those who have them. "
+        "These are associations, not causes."
+    )
     return section(
         "What drives it",
         side_by_side(
-            charts.bars("By feature", features, f"Effect on the {unit}", note),
+            charts.bars("By feature", features, unit, note),
             charts.bars(
                 "By view",
                 [

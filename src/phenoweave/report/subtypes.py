@@ -7,7 +7,10 @@ from phenoweave.report import charts, words
 from phenoweave.report.blocks import Block, by_group, folded, section, side_by_side, table, text
 from phenoweave.report.words import count, number, percent
 
-_TESTS = "Effect is Cramér's V, or for numbers the correlation ratio. Tests use one episode for each subject; q is the Benjamini-Hochberg value over all tests of this report."
+_TESTS = (
+    "Effect is Cramér's V, or for numbers the correlation ratio. Tests use one episode for each subject; "
+    "q is the Benjamini-Hochberg value over all tests of this report."
+)
 _LEVELS = {"category": "by category", "group": "by group", "single": "one by one"}
 _MAP = "t-SNE of the embedding, in bins of 11 or more; larger squares hold more patients."
 
@@ -16,7 +19,10 @@ def _cards(found: dict[str, Any]) -> Block:
     cards = [
         {"number": card["subtype"], "name": card["name"], "colour": charts.colour(int(card["subtype"]))}
         | {
-            "facts": f"{count(card['episodes'])} episodes ({percent(card['share'])}) · stability {number(card['stability'], 2)} · confidence {number(card['confidence'], 2)}"
+            "facts": (
+                f"{count(card['episodes'])} episodes ({percent(card['share'])}) · stability "
+                f"{number(card['stability'], 2)} · confidence {number(card['confidence'], 2)}"
+            )
         }
         | {
             "traits": [
@@ -53,7 +59,10 @@ def _survival(found: dict[str, Any] | None) -> Block | None:
         for i, line in enumerate(found["lines"])
     }
     traces = [trace for trace in charts.lines(lines) if len(trace["x"]) > 1]
-    note = f"Kaplan-Meier estimates after every 11 deaths or more, among those alive when the features' window ended. Log-rank p {words.p_value(found['p'])}, q {words.p_value(found['q'])}."
+    note = (
+        "Kaplan-Meier estimates after every 11 deaths or more, among those alive when the features' window ended. "
+        f"Log-rank p {words.p_value(found['p'])}, q {words.p_value(found['q'])}."
+    )
     return charts.chart(
         "Survival", traces, {"title": "Days after the features' window"}, {"title": "Alive", "tickformat": ".0%"}, note
     )
@@ -78,7 +87,10 @@ def subtype_sections(results: dict[str, Any]) -> Iterator[Block]:
         note,
         440,
     )
-    strength = f"The strongest pattern in {words.series(found['views'])} is {number(found['strength_against_shuffled'], 2)} times that in shuffled data which keep each patient's amount of care and each code's frequency."
+    strength = (
+        f"The strongest pattern in {words.series(found['views'])} is {number(found['strength_against_shuffled'], 2)} "
+        "times that in shuffled data which keep each patient's amount of care and each code's frequency."
+    )
     if found["k"] == 1:
         yield section("Subtypes", text(strength), side_by_side(map_chart(results), stability))
         return
@@ -159,7 +171,8 @@ def grid_section(grid: dict[str, Any]) -> Block:
     return section(
         "The second paper's grid",
         text(
-            "Each silhouette is taken in the method's own space. A clustering loss raises it merely by drawing points together, so it is no reason to choose a method."
+            "Each silhouette is taken in the method's own space. "
+            "A clustering loss raises it merely by drawing points together, so it is no reason to choose a method."
         ),
         side_by_side(
             *(

@@ -19,10 +19,16 @@ def _prediction(found: dict[str, Any], applied: bool) -> Iterator[str]:
         return
     name, own = words.METRICS[found["main_metric"]], found["metrics"][found["model"]][found["main_metric"]]
     if own["value"] is None:
-        yield f"Every episode has a prediction of {found['label']}. Its {name} is not given, because it would rest on, or give away, a count under 11."
+        yield (
+            f"Every episode has a prediction of {found['label']}. Its {name} is not given, because it would rest on, "
+            "or give away, a count under 11."
+        )
         return
     interval = f"95% interval {words.number(own['low'])} to {words.number(own['high'])}"
-    yield f"Predicting {found['label']} on {_judged(found, applied)}, the {name[0].lower() + name[1:] if name[1].islower() else name} is {words.number(own['value'])} ({interval})."
+    yield (
+        f"Predicting {found['label']} on {_judged(found, applied)}, the "
+        f"{name[0].lower() + name[1:] if name[1].islower() else name} is {words.number(own['value'])} ({interval})."
+    )
     gaps = {
         words.method(method, found["task"]): gap
         for method, gap in found["differences"].items()
@@ -58,7 +64,10 @@ def _subtypes(found: dict[str, Any], applied: bool) -> Iterator[str]:
         )
         if known := [card["stability"] for card in found["cards"] if card["stability"] is not None]:
             steady = sum(value >= 0.75 for value in known)
-            yield f"{'All' if steady == found['k'] else steady or 'None'} of them {'is' if steady < 2 else 'are'} stable, with a mean overlap of 0.75 or more."
+            yield (
+                f"{'All' if steady == found['k'] else steady or 'None'} of them {'is' if steady < 2 else 'are'} "
+                "stable, with a mean overlap of 0.75 or more."
+            )
 
 
 def sentences(results: dict[str, Any]) -> Iterator[str]:
@@ -80,13 +89,22 @@ def warnings(results: dict[str, Any]) -> Iterator[str]:
     if results["study"]["synthetic"]:
         yield "These data are synthetic. Nothing here describes real patients."
     if suspects := [one["feature"] for one in prediction.get("screen", [])]:
-        yield f"Alone, each of these nearly gives the label away: {'; '.join(suspects)}. Check that it is known before the prediction is needed."
+        yield (
+            f"Alone, each of these nearly gives the label away: {'; '.join(suspects)}. "
+            "Check that it is known before the prediction is needed."
+        )
     if prediction.get("evaluated_on") in ("validation", "train"):
-        yield "There are no test labels, so these are validation figures. The same rows guided the fitting, which flatters them a little."
+        yield (
+            "There are no test labels, so these are validation figures. The same rows guided the fitting, "
+            "which flatters them a little."
+        )
     if subtypes and subtypes["k"] > 1 and not subtypes["structure"]:
         yield "The data hold no more structure than shuffled data, so these subtypes are likely to be arbitrary."
     if subtypes.get("tracks_care"):
         yield "The subtypes largely track how much care patients received, rather than what kind."
     drift = results.get("drift", {}).get("views", [])
     if missing := [view["view"] for view in drift if view["missing"]]:
-        yield f"These data lack what the model knows as {words.series(missing)}, so its results may be worse than in training."
+        yield (
+            f"These data lack what the model knows as {words.series(missing)}, "
+            "so its results may be worse than in training."
+        )

@@ -23,20 +23,24 @@ def _conditions(text: str) -> dict[str, str]:
 SUBTYPES = (
     Subtype(
         "airway",
-        _conditions("""J45.909 asthma, J44.9 chronic obstructive pulmonary disease, J43.9 emphysema, J47.9 bronchiectasis,
+        _conditions("""
+            J45.909 asthma, J44.9 chronic obstructive pulmonary disease, J43.9 emphysema, J47.9 bronchiectasis,
             J30.9 allergic rhinitis, J32.9 chronic sinusitis, R06.2 wheezing, J96.10 chronic respiratory failure"""),
         ("albuterol", "fluticasone", "tiotropium", "montelukast"), "eosinophils", "bronchoscopy", 0.2, 0.8,
     ),
     Subtype(
         "cardiac",
-        _conditions("""I50.9 heart failure, I48.91 atrial fibrillation, I25.10 coronary artery disease, I20.9 angina pectoris,
+        _conditions("""
+            I50.9 heart failure, I48.91 atrial fibrillation, I25.10 coronary artery disease, I20.9 angina pectoris,
             I42.9 cardiomyopathy, I35.0 aortic stenosis, R60.0 localized edema, I73.9 peripheral vascular disease"""),
         ("furosemide", "metoprolol", "apixaban", "digoxin"), "bnp", "echocardiography", 0.9, 0.25,
     ),
     Subtype(
         "digestive",
-        _conditions("""K21.9 gastroesophageal reflux, K29.70 gastritis, K44.9 diaphragmatic hernia, K58.9 irritable bowel syndrome,
-            R12 heartburn, R13.10 dysphagia, K57.30 diverticulosis, K76.0 fatty liver"""),
+        _conditions("""
+            K21.9 gastroesophageal reflux, K29.70 gastritis, K44.9 diaphragmatic hernia,
+            K58.9 irritable bowel syndrome, R12 heartburn, R13.10 dysphagia, K57.30 diverticulosis,
+            K76.0 fatty liver"""),
         ("omeprazole", "famotidine", "sucralfate", "metoclopramide"), "alt", "endoscopy", -0.6, 0.6,
     ),
     Subtype(
@@ -60,7 +64,8 @@ SUBTYPES = (
 )  # fmt: skip
 COMMON = _conditions("""I10 hypertension, E78.5 hyperlipidemia, J06.9 upper respiratory infection, R51.9 headache,
     N39.0 urinary tract infection, L30.9 dermatitis, R53.83 fatigue, D64.9 anemia, H10.9 conjunctivitis, R42 dizziness,
-    E55.9 vitamin D deficiency, B34.9 viral infection, H66.90 otitis media, R21 rash, S93.409A ankle sprain, R11.0 nausea""")
+    E55.9 vitamin D deficiency, B34.9 viral infection, H66.90 otitis media, R21 rash,
+    S93.409A ankle sprain, R11.0 nausea""")
 COMMON_DRUGS = ("acetaminophen", "ibuprofen", "amoxicillin", "atorvastatin", "amlodipine", "cetirizine")
 GRAVE_SIGNS = ("septic shock", "delirium", "acute kidney failure", "cardiogenic shock")
 """Written in admission notes, affirmed or negated, and never coded."""

@@ -64,7 +64,7 @@ class Graph(Section):
     """Cross-references: MRCONSO.RRF, or a table of node ids and codes."""
     columns: dict[str, str] = {}
     """For an edge list: the columns for source, target, relation, evidence, source_name and target_name."""
-    prefixes: dict[Literal["source", "target"], str] = {}
+    prefixes: dict[str, str] = {}
     """For an edge list: the code system of a column of bare ids, such as `{source: rxnorm}`."""
     relations: Words = []
     """Keep only these relations."""

@@ -161,7 +161,7 @@ class Ledger:
         rises = [(max(SMALLEST - counts[0].value, 1), None), *[(0, None)] * (len(counts) - 1)]
         falls = [(0, 0), *((0, count.value - 1) for count in counts[1:])]
         found = linprog(cost * 2, A_eq=sp.hstack([matrix, -matrix]), b_eq=np.zeros(len(sums)), bounds=rises + falls)
-        return found.x[: len(counts)] - found.x[len(counts) :] if found.success else None  # type: ignore[no-any-return]
+        return found.x[: len(counts)] - found.x[len(counts) :] if found.success else None
 
     def _protect(self) -> None:
         safe: set[Count] = set()

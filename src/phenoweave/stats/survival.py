@@ -12,7 +12,7 @@ def _at_risk_and_events(times: np.ndarray, events: np.ndarray, moments: np.ndarr
 def surviving(times: np.ndarray, events: np.ndarray, at: np.ndarray) -> np.ndarray:
     moments = np.unique(times[events])
     at_risk, deaths = _at_risk_and_events(times, events, moments)
-    return np.append(1, np.cumprod(1 - deaths / at_risk))[np.searchsorted(moments, at, side="right")]  # type: ignore[no-any-return]
+    return np.append(1, np.cumprod(1 - deaths / at_risk))[np.searchsorted(moments, at, side="right")]
 
 
 def log_rank(times: np.ndarray, events: np.ndarray, groups: np.ndarray) -> float:

@@ -14,7 +14,7 @@ from phenoweave.study.stages import Stages
 
 
 def _combined(saved: dict[str, Any], new: spec.Study) -> spec.Study:
-    """The model's own study, with the new one's data; and its cohort, split, label column and vectors, if it has any."""
+    """The model's own study, with the new one's data and any cohort, split, label column or vectors of its own."""
     settings = saved | {"data": new.data, "groupings": new.groupings, "concepts": saved["concepts"] | new.concepts}
     settings |= {name: getattr(new, name) for name in ("cohort", "split") if name in new.model_fields_set}
     vectors = {name for name, view in saved["views"].items() if view["kind"] == "embedding"}

@@ -29,4 +29,4 @@ def check(study: spec.Study, cohort_file: Path | None, engine: Any) -> Checked:
         target = prepared.check(study)
     except PhenoweaveError as fault:
         return Checked(prepared, None, fault)
-    return Checked(prepared, target and target.task, None)
+    return Checked(prepared, target.task if target else None, None)

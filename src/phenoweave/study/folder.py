@@ -1,4 +1,4 @@
-"""A run is built in a hidden folder beside its destination and moved there whole, so no reader ever sees half of one."""
+"""A run is built in a hidden folder beside its destination and moved there whole, so nobody sees half of one."""
 
 import atexit
 import os

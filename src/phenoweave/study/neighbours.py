@@ -24,7 +24,7 @@ def _cosines(path: Path, line: int) -> np.ndarray:
 
 
 def _shared(views: dict[str, Any], line: int, others: np.ndarray) -> list[list[str]]:
-    found: list[list[tuple[int, str]]] = [[] for _ in others]
+    found: list[list[tuple[Any, str]]] = [[] for _ in others]
     for name, matrix in views["matrices"].items():
         if matrix["rows"] == "patient" and matrix["kind"] != "numbers":
             values, labels = matrix["values"], views["labels"][name]

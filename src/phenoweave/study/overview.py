@@ -94,9 +94,9 @@ def _data(prepared: Prepared, totals: _Totals) -> dict[str, Any]:
     events = totals[sum(raw["events"].values())]
     sizes = [totals[row["events"]] for row in raw["codes"]]
     ledger.relate(events, sizes)
-    for kind in {row["kind"] for row in raw["codes"]}:
-        own = [size for row, size in zip(raw["codes"], sizes) if row["kind"] == kind]
-        ledger.relate(totals[sum(size.value for size in own)], own)
+    for kind in dict.fromkeys(row["kind"] for row in raw["codes"]):
+        parts = [size for row, size in zip(raw["codes"], sizes) if row["kind"] == kind]
+        ledger.relate(totals[sum(size.value for size in parts)], parts)
     codes = [
         {
             "kind": row["kind"],
@@ -188,7 +188,7 @@ def drift(prepared: Prepared, before: dict[str, Any], ledger: Ledger) -> dict[st
             np.abs(gaps)
             < np.maximum(_DRIFTED, 3 / np.sqrt(len(prepared) * np.where(numeric, np.maximum(shares, 1e-9), 1)))
         ] = 0
-        views[-1]["drifted"] = Figure(np.count_nonzero(gaps), rests_on=[everyone])
+        views[-1]["drifted"] = Figure(int(np.count_nonzero(gaps)), rests_on=[everyone])
         for i in (i for i in np.argsort(-np.abs(gaps), kind="stable")[:8] if gaps[i]):
             (have,) = ledger.divide(ledger.all, [matrix.values[:, [i]].toarray()[:, 0] != 0])
             gap = Figure(gaps[i], rests_on=[have]) if numeric else Figure(gaps[i], (have, everyone))

@@ -175,7 +175,7 @@ def findings(
     part, rows = judged_rows(prepared, target, labels)
     rows &= ~np.isnan(stage["unseen"][predictor.chosen][:, 0])
     shown = target.task == "binary" and not ledger.is_few(labels == 1)
-    found = {
+    found: dict[str, Any] = {
         "task": target.task,
         "label": target.name.removeprefix("label ").strip("'"),
         "positive": target.classes[1] if shown else None,

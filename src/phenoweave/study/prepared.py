@@ -49,7 +49,7 @@ def _outcomes(cohort: Cohort) -> dict[str, str]:
 
 def _rows(cohort: Cohort) -> pa.Table:
     study, records, table = cohort.study, cohort.records, cohort.table()
-    columns = {}
+    columns: dict[str, Any] = {}
     if study.predict:
         names = label_columns(study)
         given = [
@@ -114,7 +114,7 @@ class Prepared:
         return len(self.rows)
 
     def having(self, column: str, *values: str) -> np.ndarray:
-        return pc.is_in(self.rows[column], pa.array(values, pa.string())).to_numpy()  # type: ignore[no-any-return]
+        return pc.is_in(self.rows[column], pa.array(values, pa.string())).to_numpy()
 
     @property
     def labels(self) -> list[pa.ChunkedArray]:
@@ -152,7 +152,7 @@ class Prepared:
         """Of all that a model is fitted on."""
         found = hashlib.sha256(self.subjects.tobytes())
         for name, matrix in self.views.matrices.items():
-            found.update(repr([name, list(matrix.column_ids), self.views.specs.get(name)]).encode())  # type: ignore[arg-type]
+            found.update(repr([name, matrix.named_columns, self.views.specs.get(name)]).encode())
             for array in (matrix.values.data, matrix.values.indices, matrix.values.indptr):
                 found.update(array.data)
         for name in self.rows.column_names:

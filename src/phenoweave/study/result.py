@@ -102,7 +102,7 @@ class Result:
 
     def _views(self) -> dict[str, Any]:
         folder = next(stages_of(self.path).glob("data-*"), stages_of(self.path))
-        return storage.load(folder, "stage")["views"]  # type: ignore[no-any-return]
+        return storage.load(folder, "stage")["views"]
 
     def similar(self, episode_id: str, count: int = 10) -> "pd.DataFrame":
         """The other subjects' episodes that are nearest to one in the embedding, and the rarest features they share."""

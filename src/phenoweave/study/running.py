@@ -38,7 +38,7 @@ def _prepare(study: spec.Study, stages: Stages, engine: Any) -> Path:
     folder = stages.folder("data", key)
     with stages.timed("data") as entry:
         found = None if FRAME in str(key) or "postgres" in str(key) else stages.found(folder)
-        entry["reused"] = bool(found) and found["files"] == hashes(list(map(Path, found["files"])))
+        entry["reused"] = found is not None and found["files"] == hashes(list(map(Path, found["files"])))
         if not entry["reused"]:
             with engines.opened(engine, stages.work / "private") as opened:
                 prepared = Prepared.build(study, opened)

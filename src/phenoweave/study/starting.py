@@ -51,7 +51,10 @@ def _has_deaths(data: spec.Data) -> bool:
     with engines.opened() as engine:
         readers.read(data, engine, people_only=True)
         died = "COALESCE(e.died, s.death BETWEEN e.began AND e.ended)"
-        query = f"SELECT COUNT(*) FROM episodes e JOIN subjects s ON s.subject = e.subject WHERE {died} AND e.ended > e.began + {DAY}"
+        query = (
+            "SELECT COUNT(*) FROM episodes e JOIN subjects s ON s.subject = e.subject "
+            f"WHERE {died} AND e.ended > e.began + {DAY}"
+        )
         return bool(engine.value(query) >= _FEWEST_DEATHS)
 
 
@@ -79,8 +82,8 @@ def write_study(path: Path, out: Path, label: str | None = None) -> str:
     """Returns the layout that was found, in words."""
     if out.exists():
         raise PhenoweaveError(f"{out} already exists. Name another file with --out.")
-    layout, late, predict = recognise(formats.existing(path)), [], ""
-    rest = _REST
+    layout, predict, rest = recognise(formats.existing(path)), "", _REST
+    late: list[str] = []
     if layout:
         data = f"data:\n  format: {layout}\n  path: {_flow(path, out.parent)}"
         if layout.startswith(("mimic", "eicu")) and not label and _has_deaths(spec.Data(format=layout, path=path)):
@@ -88,7 +91,8 @@ def write_study(path: Path, out: Path, label: str | None = None) -> str:
         elif layout in ("omop", "fhir"):
             rest = (
                 _REST.partition("# Who")[0]
-                + "# One row for each person. Remove these two lines to study single visits.\ncohort:\n  episodes: whole\n"
+                + "# One row for each person. Remove these two lines to study single visits.\ncohort:\n  episodes: "
+                "whole\n"
             )
     else:
         data, late = _own_tables(path, out.parent)

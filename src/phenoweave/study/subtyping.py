@@ -62,7 +62,7 @@ def assign(prepared: Prepared, stage: dict[str, Any], device: str) -> tuple[np.n
 def reference_of(prepared: Prepared, study: spec.Study) -> np.ndarray:
     """The classes that purity is measured against, with -1 for none. Of the cohort's groups, the first is the cases."""
     if "reference" in prepared.rows.column_names:
-        return prepared.rows["reference"].combine_chunks().dictionary_encode().indices.fill_null(-1).to_numpy()  # type: ignore[no-any-return]
+        return prepared.rows["reference"].combine_chunks().dictionary_encode().indices.fill_null(-1).to_numpy()
     groups = list(groups_of(prepared, study).values())
     return np.select(groups, range(len(groups)), -1) if len(groups) > 1 else np.full(len(prepared), -1)
 
@@ -114,7 +114,7 @@ def _held_out(
             prepared.rows[name].cast(pa.float64()).to_numpy()
             if name in prepared.rows.column_names
             else np.full(len(prepared), np.nan)
-        )  # type: ignore[no-any-return]
+        )
 
     outcomes = []
     if (died := column("died_in_episode") == 1).any():

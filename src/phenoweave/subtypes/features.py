@@ -26,11 +26,10 @@ def as_published(data: Collection) -> Collection:
     """The second paper's input: counts of three-character ICD codes, with no graph."""
     cut = {}
     for name, matrix in data.touching(data.entity).items():
-        assert matrix.column_ids is not None
-        parts = [column.partition(":")[::2] for column in matrix.column_ids]
+        parts = [column.partition(":")[::2] for column in matrix.named_columns]
         stems = [
             node(s, code[: stem_length(s, code)]) if s in DIAGNOSES else column
-            for (s, code), column in zip(parts, matrix.column_ids)
+            for (s, code), column in zip(parts, matrix.named_columns)
         ]
         ids = sorted(set(stems))
         cut[name] = Matrix(
@@ -52,15 +51,14 @@ def mixed_revisions(views: Views, names: list[str], rows: np.ndarray) -> list[st
     found = []
     for name in (name for name in names if views.specs[name].kind == "diagnosis" and name in views.matrices):
         matrix = views.matrices[name]
-        events, systems = rows @ matrix.values, np.array([_system(column) for column in matrix.column_ids])  # type: ignore[union-attr]
+        events, systems = rows @ matrix.values, np.array([_system(column) for column in matrix.named_columns])
         found += [name] * bool(min(events[systems == system].sum() for system in (ICD9, ICD10)) > 0.02 * events.sum())
     return found
 
 
 def _in_one_revision(matrix: Matrix) -> Matrix:
     """Otherwise the plainest two subtypes would be the patients from before and after the change of codes."""
-    assert matrix.column_ids is not None
-    place = {column: i for i, column in enumerate(matrix.column_ids)}
+    place = {column: i for i, column in enumerate(matrix.named_columns)}
     shared = (ICD9, "ccs", "chapter")
     lines = (
         [above for above in hierarchy.ancestors(column) if _system(above) in shared] * (_system(column) == ICD10)

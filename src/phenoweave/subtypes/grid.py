@@ -27,7 +27,7 @@ def _components(data: Collection, seed: int) -> np.ndarray:
     if size < 1:
         return values.toarray()
     solver = "covariance_eigh" if values.shape[1] <= 4_000 else "arpack"
-    return PCA(size, svd_solver=solver, random_state=seed).fit_transform(values).astype(np.float32)  # type: ignore[no-any-return]
+    return PCA(size, svd_solver=solver, random_state=seed).fit_transform(values).astype(np.float32)
 
 
 def agglomerative(points: np.ndarray, ks: list[int], seed: int) -> list[np.ndarray]:

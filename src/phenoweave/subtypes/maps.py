@@ -44,7 +44,7 @@ def density(ledger: Ledger, rows: np.ndarray, places: np.ndarray, labels: np.nda
     ledger.relate(ledger.rows(mapped), [*counts, ledger.count(len(rows) - sum(sizes))])
     bins = [
         {"x": Setting(int(i // side)), "y": Setting(int(i % side)), "episodes": count}
-        | {"subtype": Figure(np.bincount(labels[rows[cell[rows] == i]]).argmax(), rests_on=[count])}
+        | {"subtype": Figure(int(np.bincount(labels[rows[cell[rows] == i]]).argmax()), rests_on=[count])}
         for i, count in zip(shown, counts)
     ]
     return {"side": Setting(side), "bins": bins}

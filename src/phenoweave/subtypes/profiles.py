@@ -22,11 +22,11 @@ PURE = 0.7
 
 def _counts(values: sp.csr_array, groups: Sequence[np.ndarray]) -> np.ndarray:
     owner = np.select(list(groups), range(len(groups)), -1)
-    return (placing(owner, len(groups)).T @ values).toarray().astype(int)  # type: ignore[no-any-return]
+    return (placing(owner, len(groups)).T @ values).toarray().astype(int)
 
 
 def _has(traits: Traits, column: int) -> np.ndarray:
-    return traits.values[:, [column]].toarray()[:, 0] > 0  # type: ignore[no-any-return]
+    return traits.values[:, [column]].toarray()[:, 0] > 0
 
 
 def distinctive(
@@ -116,7 +116,7 @@ class Profiler:
     def cases_against_controls(
         self, groups: Sequence[np.ndarray], cases: np.ndarray, controls: np.ndarray
     ) -> list[dict[str, Any]]:
-        """The second paper's tables: each pure cluster's cases against the controls of the purest cluster of controls."""
+        """The second paper's tables: each pure cluster's cases against the purest control cluster's controls."""
         ledger = self.tabulator.ledger
         purity = np.array(
             [

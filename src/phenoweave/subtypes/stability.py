@@ -23,7 +23,7 @@ def _resampled(points: np.ndarray, k: int, seed: int) -> list[np.ndarray]:
 def _overlap(one: np.ndarray, other: np.ndarray, k: int) -> np.ndarray:
     """For each cluster of one labelling, its best Jaccard index with a cluster of the other."""
     shared = np.bincount(one * k + other, minlength=k * k).reshape(k, k)
-    return (shared / np.maximum(shared.sum(1)[:, None] + shared.sum(0) - shared, 1)).max(1)  # type: ignore[no-any-return]
+    return (shared / np.maximum(shared.sum(1)[:, None] + shared.sum(0) - shared, 1)).max(1)
 
 
 def stability(points: np.ndarray, k: int, seed: int) -> float:
@@ -31,7 +31,7 @@ def stability(points: np.ndarray, k: int, seed: int) -> float:
 
 
 def each_stability(points: np.ndarray, labels: np.ndarray, k: int, seed: int) -> list[float]:
-    return np.mean([_overlap(labels, other, k) for other in _resampled(points, k, seed)], 0).tolist()  # type: ignore[no-any-return]
+    return np.mean([_overlap(labels, other, k) for other in _resampled(points, k, seed)], 0).tolist()
 
 
 def choose_k(curve: dict[int, tuple[float, float]]) -> int:

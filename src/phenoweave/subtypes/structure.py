@@ -1,6 +1,7 @@
 """Whether the data hold more structure than shuffled data with the same amounts of care and code frequencies."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -63,7 +64,7 @@ def _association(matrices: list[sp.csr_array]) -> float:
 def _ratio(real: float, chance: Callable[[], float]) -> float:
     """Against the mean of the shuffles; at most 1 unless the data beat every one."""
     found = [chance() for _ in range(SHUFFLES)]
-    return min(real / max(np.mean(found), 1e-12), np.inf if real > max(found) else 1.0)  # type: ignore[return-value]
+    return min(real / max(float(np.mean(found)), 1e-12), np.inf if real > max(found) else 1.0)
 
 
 def _tightness(points: np.ndarray) -> float:
@@ -91,10 +92,11 @@ def _ratios(data: Collection, rng: np.random.Generator) -> Iterator[float]:
     ]
     if sum(values.shape[1] for values in coded) > 2 and any(values.nnz for values in coded):
         real = _association(coded)
-        yield min(
-            _ratio(real, lambda shuffle=shuffle: _association([shuffle(values, rng) for values in coded]))
-            for shuffle in (swapped, dealt)
-        )  # type: ignore[misc]
+
+        def after(shuffle: Callable[[sp.csr_array, np.random.Generator], sp.csr_array]) -> float:
+            return _association([shuffle(values, rng) for values in coded])
+
+        yield min(_ratio(real, partial(after, shuffle)) for shuffle in (swapped, dealt))
     if numbers := [matrix.values[:2000].toarray() for matrix in matrices if matrix.kind == "numbers"]:
         # Numbers are held against one Gaussian cloud of the same shape, since correlation alone makes no subtypes.
         left, sizes, _ = np.linalg.svd((joined := np.hstack(numbers)) - joined.mean(0), full_matrices=False)

@@ -114,7 +114,10 @@ class Table:
             return NO_TEXT
         cell = f"t.c{self._slots[column]}"
         if pa.types.is_floating(self._types[self._slots[column]]):
-            whole = f"CASE WHEN ABS({cell}) < 1e15 THEN CASE WHEN {cell} = FLOOR({cell}) THEN CAST({cell} AS BIGINT) END END"
+            whole = (
+                f"CASE WHEN ABS({cell}) < 1e15 THEN CASE WHEN {cell} = FLOOR({cell}) THEN CAST({cell} AS BIGINT) END "
+                "END"
+            )
             return f"COALESCE(CAST({whole} AS STRING), CASE WHEN NOT isnan({cell}) THEN CAST({cell} AS STRING) END)"
         return f"CAST({cell} AS STRING)"
 

@@ -60,7 +60,7 @@ def default_views(scene: Scene) -> dict[str, spec.View]:
             views[f"earlier_{_plural(kind)}"] = spec.View(kind=kind, window="before")
     if records.has_notes:
         views["notes"] = spec.View(kind="note")
-        views |= {f"noted_{kind}": spec.View(kind="note", concepts=kind) for kind in TYPES}  # type: ignore[arg-type]
+        views |= {f"noted_{kind}": spec.View(kind="note", concepts=kind) for kind in TYPES}
     return views | {"attributes": spec.View(kind="attributes")}
 
 
@@ -80,7 +80,7 @@ def _one(name: str, view: spec.View, scene: Scene, notes: Notes, state: dict[str
         return (notes.concept_view if view.concepts else notes.word_view)(name, view, state)
     numeric = "windows" in state if state else view.kind in scene.records.terms.numeric
     module = {"attributes": attributes, "embedding": embeddings}.get(view.kind, measurements if numeric else coded)
-    return module.build(name, view, scene, state)  # type: ignore[no-any-return]
+    return module.build(name, view, scene, state)
 
 
 def build_views(scene: Scene, frozen: dict[str, Any] | None = None) -> Views:
@@ -98,7 +98,7 @@ def build_views(scene: Scene, frozen: dict[str, Any] | None = None) -> Views:
         for name, view in (study.views or default_views(scene)).items()
     }
     graph = read_graphs(study.graphs, scene.engine) if study.graphs and not frozen else None
-    notes = Notes(scene, graph, frozen and frozen["dictionary"])
+    notes = Notes(scene, graph, frozen["dictionary"] if frozen else None)
     built = {
         name: _one(name, view, scene, notes, frozen and frozen["views"][name])
         for name, view in track(specs.items(), "Building views")

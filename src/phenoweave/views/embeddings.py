@@ -39,7 +39,7 @@ def _vectors(source: spec.Source, others: list[str], wanted: list[str] | None) -
 def build(name: str, view: spec.View, scene: Scene, state: dict[str, Any] | None) -> Built:
     source, link = spec.Source(file=view.file), str(view.episode or view.subject)
     named = [link, *([view.time] if view.time else [])]
-    names, vectors = _vectors(source, named, state and state["names"])
+    names, vectors = _vectors(source, named, state["names"] if state else None)
     table = Table(scene.engine, source, [*named, ROW])
     moment = table.time(view.time).last
     owner, known = ("episode", f"COALESCE({moment}, o.ended)") if view.episode else ("subject", moment)

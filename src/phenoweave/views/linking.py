@@ -40,8 +40,9 @@ def _link(column: str, graph: KnowledgeGraph, scene: Scene) -> tuple[str, list[i
 def fit_links(views: dict[str, Built], graph: KnowledgeGraph, scene: Scene, method: Method) -> dict[str, Any]:
     """For each view that links: its matrix, that matrix's columns, and how the view's codes and events linked."""
     links = {
-        name: [_link(column, graph, scene) for column in view.matrices[name].column_ids] for name, view in views.items()
-    }  # type: ignore[union-attr]
+        name: [_link(column, graph, scene) for column in view.matrices[name].named_columns]
+        for name, view in views.items()
+    }
     used = {name: np.array(sorted({n for _, nodes in found for n in nodes}), np.int64) for name, found in links.items()}
     linked = [name for name in views if len(used[name])]
     if not linked:
@@ -49,14 +50,13 @@ def fit_links(views: dict[str, Built], graph: KnowledgeGraph, scene: Scene, meth
             "The graph links to none of this study's codes, drug names or note concepts. "
             "Give it a `map` of cross-references or a `nodes` file with names, or take it out."
         )
-    keys, state, rng = list(graph.keys), {}, np.random.default_rng(scene.study.seed)
+    state: dict[str, Any] = {}
+    keys, rng = list(graph.keys), np.random.default_rng(scene.study.seed)
     similar = dict(zip(linked, similarities(graph, [used[name] for name in linked], method, scene.study.seed)))
     for name, found in links.items():
         events = views[name].matrices[name].values[scene.train].sum(0, dtype=np.float64)
         coverage: dict[str, Counter[str]] = {"codes": Counter(), "events": Counter()}
-        for (way, _), count, column in zip(
-            found, events, views[name].state.get("counts", views[name].state)["columns"]
-        ):
+        for (way, _), count, column in zip(found, events, views[name].matrices[name].named_columns):
             if count and column == code_of(column):
                 coverage["codes"][way] += 1
                 coverage["events"][way] += int(count)

@@ -80,7 +80,7 @@ def _columns(
                 yield [names[key], summary, window], line[start:end][given], values[start:end][given]
 
 
-def _label(test: str, summary: str, window: str, scene: Scene) -> str:
+def _label(scene: Scene, test: str, summary: str, window: str) -> str:
     code, _, unit = test.rpartition("\t")
     return (
         f"{coded.label_of(code, scene)}{f' ({unit})' * bool(unit)}: {summary}{f', last {window}' * (window != 'all')}"
@@ -117,7 +117,7 @@ def build(name: str, view: spec.View, scene: Scene, state: dict[str, Any] | None
                 distinct.add(mark)
                 state["columns"].append(list(key))
                 state["scales"].append(fit_scale(values))
-                state["labels"].append(_label(*key, scene=scene))  # type: ignore[misc]
+                state["labels"].append(_label(scene, *key))
     nothing = [np.zeros(0, np.int32), np.zeros(0, np.float32)]
     cells = [found.get(tuple(key), nothing) for key in state["columns"]]
     values = stacked([(rows, scaled(raw, scale)) for (rows, raw), scale in zip(cells, state["scales"])], scene.size)

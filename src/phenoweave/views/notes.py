@@ -47,7 +47,10 @@ class Notes:
         return any(singular(word) in self._defining for word in phrase.split())
 
     def _texts(self, condition: str = "") -> str:
-        return f"SELECT note, body FROM notes WHERE note IN (SELECT e.note FROM {self.scene.seen('notes', 'all')} {condition})"
+        return (
+            "SELECT note, body FROM notes WHERE note IN (SELECT e.note "
+            f"FROM {self.scene.seen('notes', 'all')} {condition})"
+        )
 
     def _joined(self, table: str, window: str | None) -> str:
         notes = (
@@ -85,7 +88,7 @@ class Notes:
         return built
 
     def _candidates(self) -> list[Entry]:
-        """The user's dictionary; or the names in the graph and in the training rows' events, and the ICD descriptions."""
+        """The user's dictionary; or the ICD descriptions, and the names in the graph and in training events."""
         scene, found = self.scene, []
         if scene.study.dictionary:
             return dictionary.users(scene.study.dictionary, self.engine)

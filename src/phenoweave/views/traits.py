@@ -53,10 +53,15 @@ def traits_of(scene: Scene, views: Views) -> list[Traits]:
     for name, matrix in views.matrices.items():
         kind, labels = views.specs[view_of(name)].kind, views.labels[name]
         if matrix.rows == PATIENT and matrix.kind == "numbers" and kind != "attributes":
-            means = [i for i, label in enumerate(labels) if label.endswith((": mean", ": last")) or kind == "embedding"]
-            means = list({labels[i].rpartition(":")[0] or labels[i]: i for i in means}.items())  # type: ignore[arg-type]
-            values = matrix.values[:, [i for _, i in means]]  # type: ignore[misc]
-            names = [f"{side} {test}" for side in ("High", "Low") for test, _ in means]  # type: ignore[misc]
+            typical = {
+                label.rpartition(":")[0] or label: i
+                for i, label in enumerate(labels)
+                if label.endswith((": mean", ": last")) or kind == "embedding"
+            }
+            values, names = (
+                matrix.values[:, list(typical.values())],
+                [f"{side} {test}" for side in ("High", "Low") for test in typical],
+            )
             found.append(
                 _kept(
                     kind, "group", names, sp.hstack([values > _QUARTILE, values < -_QUARTILE], "csr", np.float32), scene

@@ -48,7 +48,7 @@ class _Residual(nn.Module):
 
     def forward(self, codes: Tensor) -> Tensor:
         gate, value = self.up(self.norm(codes)).chunk(2, 1)
-        return codes + self.down(F.dropout(F.silu(gate) * value, self.dropout, self.training))  # type: ignore[no-any-return]
+        return codes + self.down(F.dropout(F.silu(gate) * value, self.dropout, self.training))
 
 
 class Pooled(Autoencoder):
@@ -135,7 +135,7 @@ class Mirrored(Autoencoder):
 
     def forward(self, batch: Batch) -> Tensor:
         summed = sum((part.shown @ weights for part, weights in zip(batch.parts, self.first)), self.bias)
-        return self.layers(summed).to(self.bias.dtype)  # type: ignore[no-any-return]
+        return self.layers(summed).to(self.bias.dtype)
 
     def _error(self, batch: Batch, codes: Tensor) -> tuple[Tensor, float]:
         """The mean over all cells."""

@@ -18,7 +18,7 @@ class Part(NamedTuple):
     present: Tensor | None = None
     """A column of ones and zeros: whether each row has this view."""
 
-    def __getitem__(self, rows: slice) -> "Part":  # type: ignore[override]
+    def cut(self, rows: slice) -> "Part":
         shown = self.shown[rows]
         missing, present = (None if part is None else part[rows] for part in (self.missing, self.present))
         return Part(shown, shown if self.cells is self.shown else self.cells[rows], missing, present)  # type: ignore[arg-type]

@@ -56,7 +56,7 @@ class Cells:
         )
 
     def __matmul__(self, weights: Tensor) -> Tensor:
-        return _Product.apply(weights, self)  # type: ignore[no-any-return]
+        return _Product.apply(weights, self)
 
 
 class _Product(torch.autograd.Function):
@@ -68,5 +68,5 @@ class _Product(torch.autograd.Function):
         return cells.times(weights.detach())
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return ctx.cells.transposed_times(gradient), None

@@ -1,4 +1,4 @@
-"""Lets an interrupted run go on from its last saved epoch. Trainings are told apart by the order in which they start."""
+"""Lets an interrupted run go on from its last saved epoch. Trainings are told apart by their order."""
 
 import time
 from collections.abc import Iterator
@@ -38,6 +38,7 @@ def to_tensors(arrays: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
 
 class Checkpoint:
     def __init__(self) -> None:
+        self._folder: Path | None
         self._folder, serial = _current.get() or (None, count())
         self._name, self._saved, self._took = f"training{next(serial)}", time.monotonic(), 0.0
 

@@ -1,4 +1,4 @@
-"""The one training loop: fused Adam, mixed precision, early stopping, checkpoints, and gradients shared by processes."""
+"""The one training loop: fused Adam, mixed precision, early stopping, checkpoints, and shared gradients."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -103,7 +103,7 @@ class _Training:
 def train(
     network: Network, epoch: Epoch, schedule: Schedule, seed: int, title: str, score: Callable[[], float] | None = None
 ) -> list[float]:
-    """Returns the loss of each epoch up to the one whose weights are kept: the last, or that with the lowest `score`."""
+    """Returns each epoch's loss up to the one whose weights are kept: the last, or that with the lowest `score`."""
     training, checkpoint = _Training(network, schedule), Checkpoint()
     if state := checkpoint.load():
         training.restore(state)

@@ -29,7 +29,7 @@ class _SquaredError(torch.autograd.Function):
             return cells.values.to(exact).square().sum() + ((fitted - 2 * pulled) * whole).sum()
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:
         rows, columns = (None if half is None else half.to(gradient.dtype).mul_(2 * gradient) for half in ctx.halves)
         return rows, columns, None  # type: ignore[return-value]
 
@@ -60,10 +60,10 @@ class _Surprise(torch.autograd.Function):
             return total
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         return *(part.to(gradient.dtype).contiguous() * gradient for part in ctx.parts), None
 
 
 def surprise(cells: Cells, rows: Tensor, columns: Tensor, bias: Tensor) -> Tensor:
     """The sum of -x_ij log softmax_j(u_i . v_j + b_j): how unlikely the rows' codes are."""
-    return _Surprise.apply(rows, columns, bias, cells)  # type: ignore[no-any-return]
+    return _Surprise.apply(rows, columns, bias, cells)

@@ -26,14 +26,14 @@ class Head(nn.Module):
 
     def forward(self, codes: Tensor) -> Tensor:
         with torch.autocast(codes.device.type, enabled=False):
-            return self.layer(codes)  # type: ignore[no-any-return]
+            return self.layer(codes)
 
     def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
         if self.task == "classes":
             return F.cross_entropy(scores, labels, ignore_index=-1, reduction="sum") / (labels >= 0).sum().clamp_min(1)
         given, values = ~labels.isnan(), labels.nan_to_num()
         each = F.binary_cross_entropy_with_logits if self.task == "flags" else F.mse_loss
-        return (each(scores, values, reduction="none") * given).sum() / given.sum().clamp_min(1)  # type: ignore[operator]
+        return (each(scores, values, reduction="none") * given).sum() / given.sum().clamp_min(1)
 
 
 class Term(NamedTuple):

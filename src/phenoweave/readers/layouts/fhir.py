@@ -1,4 +1,4 @@
-"""FHIR R4, as bulk NDJSON or as bundles. Resources are streamed into flat tables, which are then read like any other."""
+"""FHIR R4, as bulk NDJSON or as bundles. Resources are streamed into flat tables for the one table reader."""
 
 from collections import defaultdict
 from contextlib import ExitStack
@@ -17,7 +17,10 @@ from phenoweave.readers.records import Tally
 from phenoweave.spec import Episodes, Events, Source, Subjects
 
 SUFFIXES = (".ndjson", ".jsonl", ".json")
-_COLUMNS = "id key subject episode time known void system code name aliases value unit text drug birth death sex race start end visit_type died"
+_COLUMNS = (
+    "id key subject episode time known void system code name aliases value unit text drug birth death sex race start "
+    "end visit_type died"
+)
 _SCHEMA = pa.schema((name, pa.string()) for name in _COLUMNS.split())
 _VOID = {"not carried out, unconfirmed or entered in error": "{void} IS NOT NULL"}
 
@@ -71,7 +74,8 @@ def _flatten(files: list[Path], folder: Path) -> tuple[dict[str, Path], Tally]:
                         others.left_out["a type that holds no patient events"] += 1
                 except (AttributeError, TypeError, LookupError, ValueError):
                     raise PhenoweaveError(
-                        f"{file.name}: {resource['resourceType']} '{resource.get('id')}' is not valid FHIR R4. Mend or remove it."
+                        f"{file.name}: {resource['resourceType']} '{resource.get('id')}' is not valid FHIR R4. "
+                        "Mend or remove it."
                     ) from None
         tables.flush()
     return tables.paths, others

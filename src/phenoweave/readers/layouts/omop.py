@@ -32,7 +32,10 @@ def _link(column: str) -> str:
 def _when(stem: str) -> str:
     """A datetime at midnight says no more than its date."""
     moment = f"{{{stem}_datetime}}"
-    return f"CASE WHEN {moment} NOT LIKE '%00:00:00%' THEN {moment} ELSE SUBSTR(COALESCE({{{stem}_date}}, {moment}), 1, 10) END"
+    return (
+        f"CASE WHEN {moment} NOT LIKE '%00:00:00%' THEN {moment} ELSE SUBSTR(COALESCE({{{stem}_date}}, {moment}), 1, "
+        "10) END"
+    )
 
 
 def _named(column: str, names: dict[str, str]) -> str:
@@ -100,7 +103,9 @@ def _clinical(catalog: Catalog, vocabulary: _Vocabulary, table: str) -> list[Map
         "coding": "CASE " + " ".join(f"WHEN {test} THEN {system}" for test, system, _ in choices) + " END",
         "coded": "CASE " + " ".join(f"WHEN {test} THEN {code}" for test, _, code in choices) + f" ELSE {written} END",
         "title": f"COALESCE({{standard_name}}, {{source_name}}, {written if kind == 'medication' else 'NULL'})",
-        "others": f"CONCAT_WS(' ', 'omop:' || {standard}, REPLACE({{standard_system}} || ':' || {{standard_code}}, ' ', ''))",
+        "others": (
+            f"CONCAT_WS(' ', 'omop:' || {standard}, REPLACE({{standard_system}} || ':' || {{standard_code}}, ' ', ''))"
+        ),
     }
     settings: dict[str, Any] = {
         "kind": kind,
@@ -170,7 +175,9 @@ def plan(catalog: Catalog, engine: Engine) -> Plan:
         "person": person,
         "began": _when("visit_start"),
         "ended": _when("visit_end"),
-        "visit_type": f"COALESCE({_named('visit_concept_id', _VISITS)}, {{type_name}}, 'concept ' || {whole('visit_concept_id')})",
+        "visit_type": (
+            f"COALESCE({_named('visit_concept_id', _VISITS)}, {{type_name}}, 'concept ' || {whole('visit_concept_id')})"
+        ),
     }
     episodes = Mapped(visits, [vocabulary.lookup("visit_concept_id", "type")], derived) if visits else None
     events = [mapped for table in _DOMAINS for mapped in _clinical(catalog, vocabulary, table)]
