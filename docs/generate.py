@@ -1,4 +1,4 @@
-"""Writes the study file's schema and reference, and the API reference, from the source. Usage: python docs/generate.py"""
+"""Writes the study file's schema and reference, and the API reference, from the source."""
 
 import inspect
 import json
@@ -50,7 +50,8 @@ def kind(field: dict[str, Any]) -> str:
 
 
 def study_reference(schema: dict[str, Any]) -> Iterator[str]:
-    yield "# The study file\n\nPaths are relative to the study file. A span is a number and a unit: `min`, `h`, `d`, `w` or `y`."
+    yield "# The study file\n\nPaths are relative to the study file."
+    yield "A span is a number and a unit: `min`, `h`, `d`, `w` or `y`."
     yield "A list of one may be written bare. For completion in an editor, use [study.schema.json](study.schema.json)."
     shared = {name: model.model_json_schema() for name, model in SHARED.items()}
     for name, section in ({"Study": schema} | schema["$defs"] | shared).items():
@@ -66,7 +67,8 @@ def study_reference(schema: dict[str, Any]) -> Iterator[str]:
             default = (
                 "" if field.get("default") in (None, [], {}) else f"`{json.dumps(field['default']).strip(chr(34))}`"
             )
-            yield f"| `{key}` | {kind(field)} | {'required' if key in section.get('required', []) else default} | {field['description']} |"
+            default = "required" if key in section.get("required", []) else default
+            yield f"| `{key}` | {kind(field)} | {default} | {field['description']} |"
 
 
 def described(name: str, thing: Any, level: str) -> Iterator[str]:
@@ -87,7 +89,8 @@ def described(name: str, thing: Any, level: str) -> Iterator[str]:
 
 
 def api_reference() -> Iterator[str]:
-    yield "# The Python API\n\nEverything is in `phenoweave`. A mistake of the caller's raises `PhenoweaveError`, a `ValueError`."
+    yield "# The Python API\n\nEverything is in `phenoweave`."
+    yield "A mistake of the caller's raises `PhenoweaveError`, a `ValueError`."
     yield "The models are scikit-learn estimators. They take a `Collection`, or one array, sparse matrix or data frame,"
     yield "and all have `transform`, `save` and `load`. [Methods](methods.md) says how they work."
     for thing, members in API:

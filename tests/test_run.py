@@ -166,3 +166,14 @@ def test_a_cohort_file_keeps_formulas_as_text(tmp_path):
     study_in(tmp_path, "data: {subjects: {file: people.csv, id: id}}")
     cli("cohort", tmp_path / "study.yaml", "--out", tmp_path / "cohort.csv")
     assert list(pd.read_csv(tmp_path / "cohort.csv", dtype=str).subject_id) == ["-12", "007", "'=cmd()"]
+
+
+@pytest.mark.parametrize("test_share", [0.2, 0.99])
+def test_check_shows_a_cohort_that_is_too_small_to_learn_from(tmp_path, test_share):
+    (tmp_path / "people.csv").write_text("id,age,y,note\n1,50,0,cough\n2,60,1,fever\n")
+    events = "[{file: people.csv, kind: note, text: note}, {file: people.csv, kind: measurement, values: age}]"
+    data = f"data: {{subjects: {{file: people.csv, id: id, attributes: age}}, events: {events}}}"
+    study_in(tmp_path, f"{data}\npredict: {{label: {{column: y}}}}\nsplit: {{test: {test_share}, validation: 0}}")
+    done = cli("check", tmp_path / "study.yaml")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "a run would stop" in done.stdout

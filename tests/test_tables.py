@@ -147,6 +147,10 @@ def test_a_date_is_known_at_the_end_of_its_period(tmp_path):
     assert column(tmp_path, "taken", ["2015-03-04 00:00:00"])[0][0].known == "2015-03-04 end"
 
 
+def test_the_year_9999_is_no_date(tmp_path):
+    assert column(tmp_path, "taken", ["9999-12-31", "2015-03-04"])[0][0].happened is None
+
+
 def test_times_with_different_offsets_keep_their_order(tmp_path):
     events, _ = column(
         tmp_path, "taken", ["2015-03-04T10:00:00-05:00", "2015-03-04T11:00:00-05:00", "2015-03-04T15:30:00Z"]

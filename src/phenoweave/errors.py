@@ -8,6 +8,10 @@ class PhenoweaveError(ValueError):
     """A fault in the user's files or settings. The message names the place and the remedy."""
 
 
+class TooLittleData(PhenoweaveError):
+    """The study is sound, but its cohort is too small to learn from."""
+
+
 def listed(items: Iterable[object], most: int = 12) -> str:
     """Join items for a message, cutting a long list short."""
     texts = [str(item)[:60] for item in items]

@@ -1,5 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import json
 import sys
 from pathlib import Path
@@ -9,7 +11,7 @@ import typer
 
 from phenoweave.cli import summaries
 from phenoweave.cli.terminal import progress_bars, say, table
-from phenoweave.errors import PhenoweaveError
+from phenoweave.errors import PhenoweaveError, TooLittleData
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -85,7 +87,9 @@ def check(
 
     found = checking.check(Study.given(study, seed), cohort, engine)
     summaries.checked(found)
-    if found.fault:
+    if isinstance(found.fault, TooLittleData):
+        say(f"Note: a run would stop. {found.fault}")
+    elif found.fault:
         raise found.fault
 
 
@@ -200,6 +204,9 @@ def _is_machine_fault(error: Exception) -> bool:
 
 
 def main() -> None:
+    # Imports make many objects and no garbage, and looking for some takes a fifth of a short command's time.
+    gc.set_threshold(100_000, 10, 10)
+    atexit.register(gc.freeze)
     try:
         with progress_bars():
             app()

@@ -1,5 +1,6 @@
 """Reads what a study needs and builds the `cohort` table: a row for each episode, numbered `line` in order of id."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -40,7 +41,8 @@ class Cohort:
 
     def fetch(self, **columns: str) -> pa.Table:
         """SQL over the cohort `c`, its subjects `s` and its recorded episodes `p`, in the order of the rows."""
-        query = f"SELECT {select({f'v{i}': sql for i, sql in enumerate(columns.values())})} FROM cohort c {PEOPLE}"
+        query = f"SELECT {select({f'v{i}': sql for i, sql in enumerate(columns.values())})} FROM cohort c"
+        query += "" if all(re.fullmatch(r"c\.\w+", sql) for sql in columns.values()) else f" {PEOPLE}"
         return self.records.engine.fetch(f"{query} ORDER BY c.line").rename_columns(list(columns))
 
     def column(self, name: str) -> pa.ChunkedArray:
@@ -50,7 +52,13 @@ class Cohort:
         """The columns of `cohort.parquet`."""
         found = self.fetch(**_PUBLIC)
         types = [pa.timestamp("us") if column.type == pa.int64() else pa.string() for column in found.columns]
-        return found.cast(pa.schema(zip(_PUBLIC, types)))
+        return pa.Table.from_arrays(
+            [
+                pa.chunked_array([chunk.view(kind) for chunk in column.chunks], kind)
+                for column, kind in zip(found.columns, types)
+            ],
+            list(_PUBLIC),
+        )
 
 
 def label_columns(study: spec.Study) -> list[str]:
@@ -120,8 +128,6 @@ def assemble(study: spec.Study, engine: Engine, *, trained_on: str | None = None
         selection.add(split="'test'" if scoring else "'train'")
     if (settings.balance or settings.match) and not scoring:
         splits.balance(settings, study.seed, selection, records, only_training=bool(predict))
-    engine.step(
-        "cohort", f"SELECT CAST(ROW_NUMBER() OVER (ORDER BY episode_id) - 1 AS INT) AS line, * FROM {selection.name}"
-    )
-    engine.drop(selection.name)
+    line = "episode_id" if rows_only else "CAST(ROW_NUMBER() OVER (ORDER BY episode_id) - 1 AS INT)"
+    engine.step("cohort", f"SELECT {line} AS line, * FROM {selection.name}", keep=not rows_only)
     return Cohort(study, records, concepts, selection.steps, fingerprint)

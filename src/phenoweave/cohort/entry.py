@@ -34,6 +34,8 @@ def _qualifying(group: spec.Group, occurrences: str) -> str:
     """Each day from which the rule is met, with the day by which it is."""
     unit = "on_day" if group.count == "days" else "episode, CASE WHEN episode IS NULL THEN on_day END"
     units = f"SELECT subject, MIN(on_day) AS d FROM {occurrences} WHERE on_day IS NOT NULL GROUP BY subject, {unit}"
+    if group.at_least == 1 and not days(group.spanning or "0d"):
+        return f"SELECT DISTINCT subject, d, d AS met FROM ({units}) u"
     over = "OVER (PARTITION BY subject ORDER BY d"
     enough = f"LEAD(d, {group.at_least - 1}) {over})" if group.at_least > 1 else "d"
     frame = f"RANGE BETWEEN {days(group.spanning or '0d')} FOLLOWING AND UNBOUNDED FOLLOWING"
@@ -64,7 +66,7 @@ def _by_rule(settings: spec.Cohort, records: Records, concepts: Concepts) -> str
         not recorded or any(g.at_least > 1 or g.spanning for g in settings.groups.values())
     ):
         raise PhenoweaveError("These records have no dates, so groups cannot use `window`, `at_least` or `spanning`.")
-    rules = []
+    rules, firsts = [], not recorded and not (settings.episodes == "every" and settings.window)
     for rank, group in enumerate(settings.groups.values()):
         occurrences = concepts.occurrences(group.concept, needed=True)
         if recorded:
@@ -76,13 +78,13 @@ def _by_rule(settings: spec.Cohort, records: Records, concepts: Concepts) -> str
                 "ON o.subject = q.subject AND o.on_day = q.d GROUP BY q.subject, o.episode"
             )
         else:
-            rules.append(
-                f"SELECT {rank} AS choice, subject, {NO_KEY} AS episode, d, met "
-                f"FROM ({_qualifying(group, occurrences)}) q"
-            )
+            days_met, each = ("MIN(d) AS d, MIN(met) AS met", " GROUP BY subject") if firsts else ("d, met", "")
+            source = f"({_qualifying(group, occurrences)}) q{each}"
+            rules.append(f"SELECT {rank} AS choice, subject, {NO_KEY} AS episode, {days_met} FROM {source}")
     engine.step("qualifying", " UNION ALL ".join(rules))
-    joined = """(
-        SELECT q.*, f.entered, LAG(d) OVER (PARTITION BY q.subject ORDER BY d) AS previous
+    previous = NO_TIME if firsts else "LAG(d) OVER (PARTITION BY q.subject ORDER BY d)"
+    joined = f"""(
+        SELECT q.*, f.entered, {previous} AS previous
         FROM qualifying q JOIN (SELECT subject, MIN(choice) AS choice, MIN(met) AS entered FROM qualifying GROUP BY 1) f
         ON f.subject = q.subject AND f.choice = q.choice) q"""
     common = {
@@ -93,12 +95,11 @@ def _by_rule(settings: spec.Cohort, records: Records, concepts: Concepts) -> str
     if recorded:
         own = {name: f"p.{name}" for name in ("episode", "episode_id", "began", "ended")}
         return _entering(f"{joined} JOIN episodes p ON p.episode = q.episode", **common, **own)
-    every = settings.episodes == "every" and settings.window
-    fresh = "q.previous IS NULL" + (f" OR q.d > q.previous + {days(str(settings.window))}" if every else "")
+    fresh = "TRUE" if firsts else f"q.previous IS NULL OR q.d > q.previous + {days(str(settings.window))}"
     return _entering(
         f"{joined} JOIN subjects s ON s.subject = q.subject WHERE {fresh}",
         **common,
-        episode_id=_dated_id("q.d") if every else "s.subject_id",
+        episode_id="s.subject_id" if firsts else _dated_id("q.d"),
         began=NO_TIME if settings.episodes == "whole" else "q.d",
         ended=day_end(f"(q.d + {days(settings.window)})") if settings.window else NO_TIME,
     )

@@ -19,15 +19,19 @@ class Selection:
     """In the SQL given to it, the table is `c`. Its key is `episode_id`."""
 
     def __init__(self, engine: Engine, query: str, title: str) -> None:
-        self.engine, self.name = engine, engine.fresh("selection")
+        self.engine, self.name = engine, ""
         self.steps: list[Step] = []
-        engine.step(self.name, query)
-        self._count(title)
+        self._kept: list[str] = []
+        self.replace(query, title, keep=False)
 
-    def replace(self, query: str, reason: str | None = None) -> None:
-        old, self.name = self.name, self.engine.fresh("selection")
-        self.engine.step(self.name, query)
-        self.engine.drop(old)
+    def replace(self, query: str, reason: str | None = None, *, keep: bool = True) -> None:
+        """A step without a join is cheaper to work out again than to keep."""
+        self.name = self.engine.fresh("selection")
+        self.engine.step(self.name, query, keep=keep)
+        if keep:
+            for name in self._kept:
+                self.engine.drop(name)
+            self._kept = [self.name]
         if reason:
             self._count(reason)
 
@@ -41,7 +45,7 @@ class Selection:
         self.steps.append(step)
 
     def add(self, joins: str = "", **columns: str) -> None:
-        self.replace(f"SELECT c.*, {select(columns)} FROM {self.name} c {joins}")
+        self.replace(f"SELECT c.*, {select(columns)} FROM {self.name} c {joins}", keep=bool(joins))
 
     def summary(self, table: str, condition: str, **aggregates: str) -> str:
         """A join that gives `x`: aggregates over each episode's rows `e` of a table of its subject's."""
@@ -55,7 +59,7 @@ class Selection:
         return bool(self.engine.rows(f"SELECT 1 FROM {self.name} c WHERE {condition} LIMIT 1"))
 
     def keep(self, condition: str, reason: str, joins: str = "") -> None:
-        self.replace(f"SELECT c.* FROM {self.name} c {joins} WHERE {condition}", reason)
+        self.replace(f"SELECT c.* FROM {self.name} c {joins} WHERE {condition}", reason, keep=bool(joins))
 
     def drop(self, condition: str, reason: str) -> None:
         """Like `keep`, for a rule that the user did not write: it gets a line only if it applies to someone."""

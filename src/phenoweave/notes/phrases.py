@@ -1,15 +1,13 @@
 """Longest-match search for phrases. It runs on tokens, so word boundaries, case and plurals need no more thought."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from phenoweave.notes.tokens import BREAK, Tokens, tokenise
 
-_WIDTH = 4
+_CHUNK = 20_000
 
 
 class Matches(NamedTuple):
@@ -20,36 +18,49 @@ class Matches(NamedTuple):
     end: np.ndarray
 
 
-def _symbols(ids: np.ndarray) -> bytes:
-    """Four bytes for each token. Only the first has its top bit set, so no match can start inside a token."""
-    ids = ids.astype(np.uint32)
-    return (
-        (0x80 | ids & 0x7F | (ids << 1) & 0x7F00 | (ids << 2) & 0x7F0000 | (ids << 3) & 0x7F000000)
-        .astype("<u4")
-        .tobytes()
-    )
-
-
 class Phrases:
-    """Of two phrases with the same tokens, the first is reported."""
+    """A trie with a sorted array for each depth, so that building and searching are a few array operations a word.
+
+    Of two phrases with the same tokens, the first is reported.
+    """
 
     def __init__(self, phrases: Sequence[str]) -> None:
-        tokens = tokenise(phrases)
-        self._ids: dict[str, int] = {}
-        ids = [self._ids.setdefault(stem, len(self._ids) + 1) for stem in tokens.stems]
-        symbols = _symbols(np.array(ids, np.uint32)[tokens.index])
-        ends = np.flatnonzero(tokens.among(frozenset(BREAK)))
-        starts = np.append(0, ends + 1)[:-1]
-        self._places = np.flatnonzero(ends > starts)
-        bounds = zip((starts[self._places] * _WIDTH).tolist(), (ends[self._places] * _WIDTH).tolist())
-        self._search = BytesAhoCorasick([symbols[a:b] for a, b in bounds], matchkind=MatchKind.LeftmostLongest)
+        self._ids: dict[str, int] = {BREAK: 0}
+        chunks = (tokenise(phrases[first : first + _CHUNK]) for first in range(0, max(len(phrases), 1), _CHUNK))
+        ids = np.concatenate(
+            [
+                np.array([self._ids.setdefault(stem, len(self._ids)) for stem in chunk.stems], np.int64)[chunk.index]
+                for chunk in chunks
+            ]
+        )
+        at = np.append(0, np.flatnonzero(ids == 0) + 1)[:-1]
+        phrase, node = np.arange(len(at)), np.zeros(len(at), np.int64)
+        self._levels: list[tuple[np.ndarray, np.ndarray]] = []
+        while (going := ids[at] > 0).any():
+            at, phrase = at[going] + 1, phrase[going]
+            steps, node = np.unique(node[going] * len(self._ids) + ids[at - 1], return_inverse=True)
+            ending, whole = np.full(len(steps), len(phrases)), ids[at] == 0
+            np.minimum.at(ending, node[whole], phrase[whole])
+            self._levels.append((steps, np.where(ending < len(phrases), ending, -1)))
 
     def find(self, tokens: Tokens, hidden: Matches | None = None) -> Matches:
-        """No match touches the tokens of `hidden`."""
-        ids = np.array([self._ids.get(stem, 0) for stem in tokens.stems], np.uint32)[tokens.index]
+        """From the left, the longest phrase at each place. No match touches the tokens of `hidden`."""
+        ids = np.array([self._ids.get(stem, 0) for stem in tokens.stems], np.int64)[tokens.index]
         if hidden:
             depth = np.bincount(hidden.start, minlength=len(ids)) - np.bincount(hidden.end, minlength=len(ids))
             ids[np.cumsum(depth) > 0] = 0
-        found = self._search.find_matches_as_indexes(_symbols(ids))
-        pattern, start, end = np.fromiter(chain.from_iterable(found), np.int64, 3 * len(found)).reshape(-1, 3).T
-        return Matches(self._places[pattern], start // _WIDTH, end // _WIDTH)
+        start, phrase, length = np.flatnonzero(ids), np.full(len(ids), -1), np.zeros(len(ids), np.int64)
+        node = np.zeros(len(start), np.int64)
+        for words, (steps, ending) in enumerate(self._levels):
+            wanted = node * len(self._ids) + ids[start + words]
+            node = np.minimum(np.searchsorted(steps, wanted), len(steps) - 1)
+            start, node = start[steps[node] == wanted], node[steps[node] == wanted]
+            whole = ending[node] >= 0
+            phrase[start[whole]], length[start[whole]] = ending[node[whole]], words + 1
+        candidates, kept, free = np.flatnonzero(length), [], 0
+        for first, size in zip(candidates.tolist(), length[candidates].tolist()):
+            if first >= free:
+                kept.append(first)
+                free = first + size
+        start = np.array(kept, np.int64)
+        return Matches(phrase[start], start, start + length[start])

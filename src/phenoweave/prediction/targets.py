@@ -10,7 +10,7 @@ import pyarrow as pa
 from scipy.special import expit, log_softmax, softmax
 
 from phenoweave import spec
-from phenoweave.errors import PhenoweaveError, listed, suggest
+from phenoweave.errors import PhenoweaveError, TooLittleData, listed, suggest
 from phenoweave.spec.data import Spelling
 from phenoweave.tables.cells import NO, YES, is_missing, level_key, spellings
 from phenoweave.tables.numbers import read_numbers
@@ -18,6 +18,7 @@ from phenoweave.tables.numbers import read_numbers
 MOST_CLASSES = 300
 _MOST_NUMBERED_CLASSES = 20
 _FEWEST_SUBJECTS = 10
+_SMALL_COHORT = 50
 UNSEEN = -2
 """The label of a row whose class no training row has."""
 
@@ -127,7 +128,8 @@ def infer_target(
         names = {key: names[key] for key in (min(set(names) & set(side), key=side.index) for side in (NO, YES))}
     if len(names) < 2:
         found = f"only one class ({listed(names.values())})" if names else "no value"
-        raise PhenoweaveError(
+        by_chance = len(index) < _SMALL_COHORT and len(set(texts) - {""}) > 1
+        raise (TooLittleData if by_chance else PhenoweaveError)(
             f"The {name} has {found} among the training and validation rows. Check the label and the split."
         )
     if task is None and label.outcome == "length_of_stay" and not label.over:
@@ -157,10 +159,10 @@ def infer_target(
 def check_learnable(target: Target, labels: np.ndarray, subjects: np.ndarray) -> None:
     given = target.given(labels)
     if len(np.unique(subjects[given])) < _FEWEST_SUBJECTS:
-        raise PhenoweaveError(
+        raise TooLittleData(
             f"Fewer than {_FEWEST_SUBJECTS} training and validation subjects have the {target.name}. More are needed."
         )
     if target.classified and sum(len(np.unique(subjects[labels == c])) >= 2 for c in np.unique(labels[given])) < 2:
-        raise PhenoweaveError(
+        raise TooLittleData(
             f"Only one class of the {target.name} has more than one training or validation subject. More are needed."
         )

@@ -1,10 +1,11 @@
 """One table of events to rows of `events` or `notes`: linked, timed, counted once, and every row accounted for."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
 from phenoweave.clock import ALWAYS
-from phenoweave.engines.sql import NO_KEY, NO_NUMBER, NO_TIME, case, day_start, earliest, literal, select
+from phenoweave.engines.sql import NO_KEY, NO_NUMBER, NO_TEXT, NO_TIME, case, day_start, earliest, literal, select
 from phenoweave.errors import PhenoweaveError
 from phenoweave.notes import MAX_NOTE
 from phenoweave.readers.people import time_in
@@ -60,7 +61,7 @@ class EventTable:
         fields = list(dict.fromkeys(field for spelling, _, _ in cells for field in spelling))
         queries = []
         for spelling, number, place in cells:
-            own = {f"k_{field}": f"COALESCE({spelling.get(field, 'NULL')}, '')" for field in fields}
+            own = {f"k_{field}": spelling.get(field, NO_TEXT) for field in fields}
             own |= {"amount": number.value, "infinite": number.infinite, "place": place}
             filled = f" WHERE {spelling['code']} <> ''" if len(cells) > 1 else ""
             queries.append(f"SELECT {select(common | own)} FROM {self.table.source}{filled}")
@@ -68,8 +69,11 @@ class EventTable:
 
     def _term_join(self, fields: list[str], only: Callable[[Term], bool] | None) -> str:
         keys = ", ".join(f"k_{field}" for field in fields)
-        found = self.engine.rows(f"SELECT {keys}, COUNT(*) FROM cells WHERE reason IS NULL GROUP BY {keys}")
-        uses = {Spelled(**dict(zip(fields, row))): row[-1] for row in found}
+        uses: Counter[Spelled] = Counter()
+        for *cells, rows_with in self.engine.rows(
+            f"SELECT {keys}, COUNT(*) FROM cells WHERE reason IS NULL GROUP BY {keys}"
+        ):
+            uses[Spelled(**{field: cell or "" for field, cell in zip(fields, cells)})] += rows_with
         rows = [
             (*(getattr(spelling, field) for field in fields), self.records.terms.key(term), int(i > 0))
             for spelling, described in resolve(sorted(uses), self.mapped)
@@ -77,7 +81,9 @@ class EventTable:
             if only is None or only(term)
         ]
         name = self.engine.lookup(rows, **{f"k_{field}": "STRING" for field in fields}, term="INT", further="INT")
-        matches = " AND ".join(f"l.k_{field} = r.k_{field}" for field in fields)
+        matches = " AND ".join(
+            f"l.k_{field} = " + ("r.k_code" if field == "code" else f"COALESCE(r.k_{field}, '')") for field in fields
+        )
         return f"{'JOIN' if only else 'LEFT JOIN'} {name} l ON {matches}"
 
     def _links(self) -> tuple[str, str]:
@@ -97,7 +103,7 @@ class EventTable:
         """Returns a query for the table's events. `whole_records` says that each subject is one episode."""
         spec, table, engine = self.spec, self.table, self.engine
         time, known = (time_in(table, self.mapped, column) for column in (spec.time, spec.known))
-        reasons = {"no id": f"{self._subject} IS NULL AND {self._episode} IS NULL"} | filters(self.mapped, table)
+        reasons = filters(self.mapped, table)
         happened = f"COALESCE({time.last}, {ALWAYS})" if self.mapped.static else time.last
         common = {"subject_id": self._subject, "episode_id": self._episode, "happened": happened, "known": known.last}
         common |= {"on_day": time.day or NO_TIME, "reason": first_reason(reasons)}
@@ -120,6 +126,7 @@ class EventTable:
             "on_day": f"CASE WHEN NOT ({at_discharge}) THEN r.on_day END",
         }
         later = {
+            "no id": "r.subject_id IS NULL AND r.episode_id IS NULL",
             _UNLINKED[0 if spec.subject else 1]: f"{subject} IS NULL",
             "no date, and no episode to date it by": f"{dated} IS NULL AND {episode} IS NULL"
             if (spec.time or spec.episode) and not (whole_records or self.mapped.exact)
@@ -130,7 +137,7 @@ class EventTable:
             columns["body"] = "r.body"
         else:
             joins += " " + self._term_join(fields, only)
-            later |= {"no code": "l.term IS NULL", "an infinite value": "r.infinite"}
+            later |= {self.mapped.uncoded: "l.term IS NULL", "an infinite value": "r.infinite"}
             columns |= {"term": "l.term", "amount": "r.amount"}
         # Only the columns that this table can fill are stored.
         blank = {"episode": not spec.episode, "on_day": not time.day, "amount": not (spec.value or spec.values)}

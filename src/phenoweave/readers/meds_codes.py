@@ -31,12 +31,14 @@ def _term(code: str, parents: list[str]) -> Term:
     return Term(kind or "event", "", fold("|".join(parts[1:] if kind and parts[1:] else parts)))
 
 
-def describe_codes(root: Path) -> Callable[[str], Described]:
+def describe_codes(root: Path) -> Callable[[str], Described | None]:
     path = root / "metadata" / "codes.parquet"
     rows = pq.ParquetFile(path).read().to_pylist() if path.is_file() else []
     metadata: dict[str, dict[str, Any]] = {row["code"]: row for row in rows}
 
-    def describe(code: str) -> Described:
+    def describe(code: str) -> Described | None:
+        if not code or code.startswith(("MEDS_BIRTH", "MEDS_DEATH")):
+            return None
         row = metadata.get(code, {})
         if row.get("term"):
             return Described(Term(*row["term"]), row["names"], row["aliases"])

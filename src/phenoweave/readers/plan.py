@@ -50,8 +50,10 @@ class Mapped(Generic[S]):
     """Rows without a time were always known."""
     rows: str = "TRUE"
     """A template condition for this mapping's share of a table that several read."""
-    codes: Callable[[str], Described] | None = None
+    codes: Callable[[str], Described | None] | None = None
     """What each code means, where the layout says so itself."""
+    uncoded: str = "no code"
+    """Why a row that has no term is left out."""
     title: str | None = None
     """What to call a table that the layout wrote to a scratch file."""
 

@@ -45,7 +45,7 @@ def resolve(rows: list[Spelled], mapped: Mapped[Events]) -> Iterator[tuple[Spell
     if mapped.codes:
         for row in rows:
             given = mapped.codes(row.code)
-            yield row, [given._replace(term=given.term._replace(unit=given.term.unit or _unit(row)))]
+            yield row, [given._replace(term=given.term._replace(unit=given.term.unit or _unit(row)))] if given else []
         return
     systems = {written: _system(spec, written) for written in {row.system for row in rows}}
     cells: dict[str, set[str]] = defaultdict(set)

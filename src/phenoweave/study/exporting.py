@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from phenoweave import engines, readers, spec
 from phenoweave.cohort import assemble
@@ -20,16 +21,15 @@ def check_target(path: Path) -> None:
 
 def write_cohort(table: pa.Table, path: Path) -> None:
     """In CSV, a column of whole days is written as dates, and text that a spreadsheet would run gets an apostrophe."""
-    import pyarrow.compute as pc
-    import pyarrow.csv
-    import pyarrow.parquet
-
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.part")
     scratch.touch(0o600)
     if path.suffix.lower() == ".parquet":
-        pyarrow.parquet.write_table(table, scratch)
+        pq.write_table(table, scratch)
     else:
+        import pyarrow.compute as pc
+        import pyarrow.csv
+
         columns = []
         for column in table.columns:
             if column.type == pa.string():

@@ -19,7 +19,7 @@ from phenoweave.cohort.labels import DIED
 from phenoweave.collection import Matrix
 from phenoweave.engines import Engine
 from phenoweave.engines.sql import literal
-from phenoweave.errors import PhenoweaveError
+from phenoweave.errors import TooLittleData
 from phenoweave.prediction.targets import Target, check_learnable, infer_target
 from phenoweave.study.quality import quality
 from phenoweave.subtypes.features import clustering_views
@@ -133,16 +133,16 @@ class Prepared:
         target = self.target(study.predict)[0] if study.predict else None
         fitted = self.having("split", "train").sum() if study.predict or not study.subtypes else len(self)
         if fitted < 2:
-            raise PhenoweaveError("There is one episode to fit, and a model needs more. Loosen the cohort's rules.")
+            raise TooLittleData("Fewer than two episodes are there to train on. Check the cohort's rules and `split`.")
         if not self.views.matrices:
-            raise PhenoweaveError(
+            raise TooLittleData(
                 "There are no features: nothing that is known by the prediction time is shared by enough training "
                 "subjects. Check the events' times, `predict.at` and the attributes."
             )
         if study.subtypes:
             clustering_views(study.subtypes, self.views)
             if study.subtypes.k != "auto" and study.subtypes.k > fitted:
-                raise PhenoweaveError(
+                raise TooLittleData(
                     f"subtypes.k is {study.subtypes.k}, but there are only {fitted} episodes to fit. Lower it."
                 )
         return target

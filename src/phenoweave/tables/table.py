@@ -3,12 +3,14 @@
 import math
 import string
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
+from phenoweave.clock import midnight
 from phenoweave.engines import Engine
 from phenoweave.engines.sql import NO_NUMBER, NO_TEXT, among, literal
 from phenoweave.errors import PhenoweaveError
@@ -23,6 +25,8 @@ from phenoweave.tables.times import Clock, Time, typed_time, written_time
 ROW = "#row"
 """A column that every table has: the row's number, from 1."""
 _LARGEST = 1e30
+_NO_DATE = midnight(date(9999, 1, 1))
+"""Databases write 9999-12-31 for what has not happened."""
 
 
 @dataclass(frozen=True)
@@ -154,7 +158,8 @@ class Table:
                 except Unreadable as error:
                     raise self.fault(column, *error.args) from None
             self.joins += found.joins
-            self._times[column] = found
+            first, last = (f"NULLIF(LEAST({sql}, {_NO_DATE}), {_NO_DATE})" for sql in (found.first, found.last))
+            self._times[column] = replace(found, first=first, last=last)
         return self._times[column]
 
     def number(self, column: str | None) -> Number:

@@ -89,8 +89,6 @@ def build_views(scene: Scene, frozen: dict[str, Any] | None = None) -> Views:
     if frozen:
         scene.train[:] = True
     else:
-        if not scene.train.any():
-            raise PhenoweaveError("No episode is in the training part of the split. Check `split`.")
         _check(study.views, scene)
     window = "all" if study.predict else "episode"
     specs = {

@@ -36,12 +36,11 @@ def _own_plan(root: Path) -> Plan:
 def _subjects(engine: Engine, root: Path, data: Path) -> Mapped[Subjects]:
     """Births and deaths are events in MEDS."""
     table = Table(engine, Source(file=data), ["subject_id", "code", "time"])
-    moment = table.time("time", exact=True).last
-    marks = ", ".join(
-        f"timestamp_micros(MIN(CASE WHEN {table.raw('code')} LIKE 'MEDS_{name.upper()}%' THEN {moment} END)) AS {name}"
-        for name in ("birth", "death")
+    subject, moment, code = (table.cell(name) for name in ("subject_id", "time", "code"))
+    marks = (
+        f"MIN(CASE WHEN {code} LIKE 'MEDS_{name.upper()}%' THEN {moment} END) AS {name}" for name in ("birth", "death")
     )
-    file = engine.spool_query(f"SELECT {table.cell('subject_id')} AS id, {marks} FROM {table.source} GROUP BY 1")
+    file = engine.spool_query(f"SELECT {subject} AS id, {', '.join(marks)} FROM {table.source} GROUP BY 1")
     splits = root / "metadata" / "subject_splits.parquet"
     lookups = [Lookup(Source(file=splits), "{id}", "{subject_id}", {"split": "{split}"})] if splits.is_file() else []
     return Mapped(Subjects(file=file, id="id", birth="birth", death="death"), lookups, title="MEDS subjects")
@@ -56,11 +55,18 @@ def plan(catalog: Catalog, engine: Engine) -> Plan:
     data = root / "data" if (root / "data").is_dir() else formats.existing(root)
     header = formats.Parquet(data).header
     value = next((name for name in ("numeric_value", "value") if name in header), None)
-    links = {"file": data, "subject": "subject_id", "time": "time"}
+    links: dict[str, Any] = {"file": data, "subject": "subject_id", "time": "time"}
     settings = {"kind": "event", "code": "code", "value": value, "unit": "unit" if "unit" in header else None}
-    described = {"a birth or death, read with the subjects": "{code} LIKE 'MEDS_BIRTH%' OR {code} LIKE 'MEDS_DEATH%'"}
     codes = describe_codes(root)
-    events = [Mapped(Events(**links, **settings), dropped=described, exact=True, static=True, codes=codes)]
+    events = [
+        Mapped(
+            Events(**links, **settings),
+            uncoded="a birth or death, read with the subjects",
+            exact=True,
+            static=True,
+            codes=codes,
+        )
+    ]
     if "text_value" in header:
         notes = Events(kind="note", text="text_value", **links)
         events.append(
