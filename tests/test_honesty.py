@@ -26,6 +26,7 @@ def test_data_with_no_structure_get_one_subtype_and_no_discoveries_when_cut_anyw
     assert (found["k"], found["structure"]) == (1, False)
     study.subtypes.k = 3
     result = pw.run(study)
+    assert not [row for table in result.results["subtypes"]["tables"] for row in table["rows"] if row["p"] is not None]
     assert "likely to be arbitrary" in result.report.read_text()
     assert min(row["q"] for row in result.results["subtypes"]["attributes"] if row.get("q") is not None) > 0.05
 

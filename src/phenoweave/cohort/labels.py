@@ -120,7 +120,7 @@ def _outcome(study: spec.Study, predict: spec.Predict, selection: Selection, con
     else:
         _outcome_time(study, outcome, selection, concepts)
         if predict.at == "end":
-            selection.drop(DIED, "Died before the prediction time")
+            selection.drop(f"COALESCE(died, {earliest('death')} <= cutoff)", "Died before the prediction time")
         selection.drop("outcome <= cutoff", "Had the outcome before the prediction time")
         if label.within:
             if records.dating == "relative":

@@ -120,8 +120,11 @@ class DCAE(ClusterMixin, Estimator):
         data, entity = self._training_data(X)
         recipe = DCAE_RECIPES[self.recipe].changed(**self._given(SETTINGS))
         inputs = recipe.inputs(data, entity)
+        # Codes get no residual block: with one, the embedding also holds which codes were shown, and clusters blur.
         if recipe.pooled and inputs.numeric:
-            recipe = recipe.changed(n_components=self.n_components or 64, learning_rate=self.learning_rate or 5e-3)
+            recipe = recipe.changed(
+                depth=1, n_components=self.n_components or 64, learning_rate=self.learning_rate or 5e-3
+            )
         self.recipe_, self.inputs_, self.seed_ = recipe, inputs, runtime.agreed(self._seed())
         feed = recipe.feed(Rows(inputs, data), device := runtime.device_named(self.device))
         rows, members = self._fitted_rows(len(feed.rows)), []

@@ -113,6 +113,7 @@ DCAE_RECIPES = {
     "default": Recipe(
         n_components=32,
         noise=0.3,
+        depth=0,
         dropout=0.0,
         unit=True,
         rarity=1.25,

@@ -99,66 +99,66 @@ class EventTable:
             "COALESCE(s.subject, p.subject)",
         )
 
-    def read(self, whole_records: bool, only: Callable[[Term], bool] | None) -> str:
-        """Returns a query for the table's events. `whole_records` says that each subject is one episode."""
-        spec, table, engine = self.spec, self.table, self.engine
-        time, known = (time_in(table, self.mapped, column) for column in (spec.time, spec.known))
-        reasons = filters(self.mapped, table)
-        happened = f"COALESCE({time.last}, {ALWAYS})" if self.mapped.static else time.last
-        common = {"subject_id": self._subject, "episode_id": self._episode, "happened": happened, "known": known.last}
-        common |= {"on_day": time.day or NO_TIME, "reason": first_reason(reasons)}
-        common["billed"] = "TRUE" if spec.billing else table.sql(self.mapped.billing)
-        query, fields = self._spread(common)
-        engine.step("cells", query, keep=False)
-
-        joins, subject = self._links()
+    def _linked(self, whole_records: bool) -> tuple[str, dict[str, str], dict[str, str]]:
+        """The joins that place a cell, the columns that they give, and the reasons why they may not."""
+        spec, (joins, subject) = self.spec, self._links()
         episode, ended = ("p.episode", "p.ended") if spec.episode else (NO_KEY, NO_TIME)
-        dated = "COALESCE(r.happened, r.known)"
+        dated, latest = "COALESCE(r.happened, r.known)", "GREATEST(r.happened, r.known)"
         at_discharge = f"(r.billed OR {dated} IS NULL) AND {episode} IS NOT NULL"
-        latest = "GREATEST(r.happened, r.known)"
+        known = [(f"NOT ({at_discharge})", latest), (f"{ended} IS NOT NULL", f"GREATEST({ended}, {earliest(latest)})")]
         columns = {
             "subject": subject,
             "episode": episode,
             "happened": f"CASE WHEN {at_discharge} THEN {ended} ELSE {dated} END",
-            "known": case(
-                [(f"NOT ({at_discharge})", latest), (f"{ended} IS NOT NULL", f"GREATEST({ended}, {earliest(latest)})")]
-            ),
+            "known": case(known),
             "on_day": f"CASE WHEN NOT ({at_discharge}) THEN r.on_day END",
         }
-        later = {
+        reasons = {
             "no id": "r.subject_id IS NULL AND r.episode_id IS NULL",
             _UNLINKED[0 if spec.subject else 1]: f"{subject} IS NULL",
-            "no date, and no episode to date it by": f"{dated} IS NULL AND {episode} IS NULL"
-            if (spec.time or spec.episode) and not (whole_records or self.mapped.exact)
-            else "FALSE",
         }
+        if (spec.time or spec.episode) and not (whole_records or self.mapped.exact):
+            reasons["no date, and no episode to date it by"] = f"{dated} IS NULL AND {episode} IS NULL"
+        return joins, columns, reasons
+
+    def read(self, whole_records: bool, only: Callable[[Term], bool] | None) -> str:
+        """Returns a query for the table's events. `whole_records` says that each subject is one episode."""
+        spec, table, engine = self.spec, self.table, self.engine
+        time, known = (time_in(table, self.mapped, column) for column in (spec.time, spec.known))
+        filtered, billed = filters(self.mapped, table), "TRUE" if spec.billing else table.sql(self.mapped.billing)
+        happened = f"COALESCE({time.last}, {ALWAYS})" if self.mapped.static else time.last
+        common = {"subject_id": self._subject, "episode_id": self._episode, "happened": happened, "known": known.last}
+        query, fields = self._spread(
+            common | {"on_day": time.day or NO_TIME, "reason": first_reason(filtered), "billed": billed}
+        )
+        engine.step("cells", query, keep=False)
+
+        joins, columns, reasons = self._linked(whole_records)
         if spec.text:
-            later["no text"] = "r.body IS NULL"
-            columns["body"] = "r.body"
+            reasons["no text"], columns["body"] = "r.body IS NULL", "r.body"
         else:
             joins += " " + self._term_join(fields, only)
-            later |= {self.mapped.uncoded: "l.term IS NULL", "an infinite value": "r.infinite"}
+            reasons |= {self.mapped.uncoded: "l.term IS NULL", "an infinite value": "r.infinite"}
             columns |= {"term": "l.term", "amount": "r.amount"}
         # Only the columns that this table can fill are stored.
-        blank = {"episode": not spec.episode, "on_day": not time.day, "amount": not (spec.value or spec.values)}
-        blank["known"] = not (spec.known or (spec.time and common["billed"] != "FALSE"))
-        stored = {name: sql for name, sql in columns.items() if not blank.get(name)}
-        stored["reason"] = f"COALESCE(r.reason, {len(reasons)} + {first_reason(later)})"
-        ranked = bool(spec.rank or len(spec.code) > 1)
-        counted = f"CAST({'COUNT(*)' if spec.text else 'SUM(1 - COALESCE(l.further, 0))'} AS INT)"
-        name = engine.fresh("events")
+        fills = {"episode": spec.episode, "on_day": time.day, "amount": spec.value or spec.values}
+        fills["known"] = spec.known or (spec.time if billed != "FALSE" else None)
+        stored = {name: sql for name, sql in columns.items() if fills.get(name, True)}
+        stored["reason"] = f"COALESCE(r.reason, {len(filtered)} + {first_reason(reasons)})"
+        name, ranked = engine.fresh("events"), bool(spec.rank or len(spec.code) > 1)
+        copies = f"CAST({'COUNT(*)' if spec.text else 'SUM(1 - COALESCE(l.further, 0))'} AS INT)"
         engine.step(
             name,
-            f"SELECT {select(stored)}, {counted} AS copies{', MIN(r.place) AS place' * ranked} "
+            f"SELECT {select(stored)}, {copies} AS copies{', MIN(r.place) AS place' * ranked} "
             f"FROM cells r {joins} GROUP BY {', '.join(str(i + 1) for i in range(len(stored)))}",
         )
         if only is None or spec.text:
-            self._account(name, [*reasons, *later])
+            self._account(name, [*filtered, *reasons])
         if "amount" in stored:
             valued = {row[0] for row in engine.rows(f"SELECT DISTINCT term FROM {name} WHERE amount IS NOT NULL")}
             self.records.terms.numeric |= {term.kind for term, key in self.records.terms.keys.items() if key in valued}
-        filled = {"episode": NO_KEY, "known": "happened", "amount": NO_NUMBER} | {name: name for name in stored}
-        result = {column: filled.get(column, column) for column in columns}
+        unstored = {"episode": NO_KEY, "known": "happened", "amount": NO_NUMBER}
+        result = {column: column if column in stored else unstored.get(column, column) for column in columns}
         result["on_day"] = f"COALESCE({'on_day, ' * bool(time.day)}{day_start('happened')})"
         if not spec.text:
             result["place"] = "place" if ranked else NO_KEY

@@ -33,10 +33,14 @@ def _same_table(one: Source, other: Source) -> bool:
 
 
 def _linked(events: Events, subjects: Subjects | None, episodes: Episodes | None) -> Events:
+    if not events.episode and episodes and _same_table(events, episodes):
+        return events.model_copy(update={"episode": episodes.id or ROW})
+    if events.billing and not events.episode:
+        raise PhenoweaveError(
+            f"The billing codes in {events.title} have no discharge to wait for. Name its `episode` column."
+        )
     if events.subject or events.episode:
         return events
-    if episodes and _same_table(events, episodes):
-        return events.model_copy(update={"episode": episodes.id or ROW})
     if subjects and _same_table(events, subjects):
         return events.model_copy(update={"subject": subjects.id})
     raise PhenoweaveError(f"The events in {events.title} belong to nobody. Name its `subject` or `episode` column.")

@@ -39,10 +39,11 @@ def _cards(found: dict[str, Any]) -> Block:
 def _tables(tables: list[dict[str, Any]], groups: list[str]) -> Iterator[Block | None]:
     for one in tables:
         note = (
-            "These built the subtypes, so they differ by construction."
+            "They rise with the amount of care, so they are not tested."
             if one["circular"]
             else "The clustering never saw these."
         )
+        note = "These built the subtypes, so they differ by construction." if one["used"] else note
         yield by_group(
             f"{words.title(one['kind'])} {_LEVELS[one['level']]}",
             groups,

@@ -137,7 +137,8 @@ def findings(
     labels, confidence, k = table["subtype"].to_numpy(), table["confidence"].to_numpy(), len(stage["stabilities"])
     groups, used = [labels == i for i in range(k)], _kinds(prepared, stage["views"])
     tabulator = Tabulator(ledger, prepared.subjects, pearson=study.subtypes.recipe == "paper")
-    profiler = profiles.Profiler(tabulator, prepared.traits, used)
+    care = _care(prepared, stage["views"], groups) if k > 1 else np.nan
+    profiler = profiles.Profiler(tabulator, prepared.traits, used, bool(care >= TRACKS_CARE or not stage["structure"]))
     top = profiles.distinctive(prepared.traits, used, groups, tabulator)
     everyone, sizes = ledger.rows(ledger.all), ledger.divide(ledger.all, groups, worth=10)
     cards = [
@@ -156,7 +157,6 @@ def findings(
             zip(stage.get("names") or profiles.named(top), sizes, groups, top, stage["stabilities"])
         )
     ]
-    care = _care(prepared, stage["views"], groups) if k > 1 else np.nan
     found = {
         "k": Setting(k),
         "structure": stage["structure"],

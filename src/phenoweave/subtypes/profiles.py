@@ -71,6 +71,8 @@ class Profiler:
     traits: Sequence[Traits]
     used: Collection[str]
     """The kinds of event that built the subtypes."""
+    only_care: bool
+    """The subtypes differ in little but the amount of care, with which every kind of event rises."""
 
     def card(self, top: Sequence[tuple[Traits, int]], group: np.ndarray) -> Iterator[dict[str, Any]]:
         ledger = self.tabulator.ledger
@@ -101,7 +103,7 @@ class Profiler:
             )
             if block.kind == "note" or not (block.level in levels or finest):
                 continue
-            circular = block.kind in self.used
+            circular = block.kind in self.used or self.only_care
             counts = _counts(block.values, once)
             testable = np.flatnonzero(counts.sum(0) >= max(SMALLEST, 0.005 * sizes.sum()))
             outcomes = {
@@ -111,7 +113,13 @@ class Profiler:
             for i in set(outcomes) - set(shown):
                 tabulator.note(outcomes[i].p, circular, {})
             if rows := [tabulator.levels(block.names[i], {"": _has(block, i)}, groups, circular)[0] for i in shown]:
-                yield {"kind": block.kind, "level": block.level, "circular": circular, "rows": rows}
+                yield {
+                    "kind": block.kind,
+                    "level": block.level,
+                    "circular": circular,
+                    "used": block.kind in self.used,
+                    "rows": rows,
+                }
 
     def cases_against_controls(
         self, groups: Sequence[np.ndarray], cases: np.ndarray, controls: np.ndarray
