@@ -15,7 +15,7 @@ from phenoweave.study.prepared import Prepared
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(SHARED / "yardsticks"))
-EPOCHS = {"nhds-death": 3, "nhds-chapter": 3, "nhds-subtypes": 2}
+EPOCHS = {"nhds-death": 2, "nhds-chapter": 2, "nhds-subtypes": 2}
 
 
 def grid(task, stage, **sections):

@@ -12,6 +12,8 @@ from phenoweave.models.neural import Neural, Trainer
 from phenoweave.models.nn import runtime
 from phenoweave.models.recipes import DCMF_RECIPES, SETTINGS
 
+_COLLECTIVE_STEPS = 25
+
 
 class DeepFactorization(Neural):
     """The settings of DCMF and of its supervised forms. One that is left out comes from the recipe.
@@ -30,7 +32,7 @@ class DeepFactorization(Neural):
         epochs: The most passes over the rows.
         pretrain_epochs: Passes without labels or factorization, before the others. By default there are some only
             where most rows have no label.
-        batch_size: Rows in a step.
+        batch_size: Rows in a step. Left out, it grows with the data.
         learning_rate: Adam's highest step size.
         weight_decay: Decoupled, as in AdamW.
         validation_fraction: The share of labelled rows that is held out to stop early, where there are 200 or more.
@@ -81,6 +83,9 @@ class DeepFactorization(Neural):
 
     def _trainer(self, data: Collection, entity: str, inputs: Inputs | None = None) -> Trainer:
         recipe = DCMF_RECIPES[self.recipe].changed(**self._given(SETTINGS))
+        if not recipe.pooled and recipe.batch_size is None:
+            # Every step updates a weight for each row in the other entities' encoders, so an epoch takes few steps.
+            recipe = recipe.changed(batch_size=max(16, data.sizes[entity] // _COLLECTIVE_STEPS))
         device = runtime.device_named(self.device)
         return Trainer(recipe, data, inputs or recipe.inputs(data, entity), not recipe.pooled, device, self._seed())
 

@@ -106,7 +106,7 @@ SETTINGS = [setting.name for setting in fields(Recipe)]
 _PUBLISHED = Recipe(architecture="mirrored", noise=0.0, reconstruction=1.0, weight_decay=0.0, dropout=0.0)
 DCMF_RECIPES = {
     "default": Recipe(),
-    "paper": _PUBLISHED.changed(n_components=100, epochs=30, pretrain_epochs=0, learning_rate=1e-3),
+    "paper": _PUBLISHED.changed(n_components=100, epochs=30, pretrain_epochs=0),
 }
 SDAE_RECIPE = _PUBLISHED.changed(activation="sigmoid", learning_rate=1e-3)
 DCAE_RECIPES = {

@@ -42,7 +42,7 @@ def _classified(
     forest: dict[str, Any] = {
         "n_estimators": 100,
         "min_samples_leaf": 3,
-        "max_samples": min(len(codes), 20_000),
+        "max_samples": min(len(codes), 10_000),
         "max_features": "sqrt",
     }
     forest |= {"n_jobs": -1, "random_state": seed}
