@@ -1,8 +1,9 @@
-"""`init` then `run`, unedited, on each public extract; and MIMIC-IV against its own MEDS export."""
+"""`init` then `run`, unedited, on public extracts; and MIMIC-IV against its MEDS export. Usage: sources.py [NAME...]"""
 
 import shutil
+from functools import partial
 
-from harness import PHENOWEAVE, SHARED, WORK, publish, run, timed
+from harness import PHENOWEAVE, SHARED, WORK, chosen, publish, run, timed
 
 EXTRACTS = dict.fromkeys(
     ["mimic_iv_demo", "mimic_iii_demo", "eicu_demo", "mimic_iv_demo_omop", "eunomia/gibleed", "synthea_fhir_bulk"]
@@ -33,15 +34,15 @@ def round_trip(study):
     print("MIMIC-IV and its MEDS export give the same cohort and views.")
 
 
+def unedited(name, predict):
+    shutil.rmtree((study := WORK / "sources" / name / "study.yaml").parent, ignore_errors=True)
+    started = timed(*PHENOWEAVE, "init", SHARED / "data" / name, "--out", study)
+    study.write_text(study.read_text() + f"predict: {predict}\n" * bool(predict))
+    if name == "mimic_iv_demo":
+        round_trip(study)
+    cells = [f"{one.seconds:.1f}" for one in (started, run(study)[1])]
+    publish("sources", ["Extract", "`init`, s", "`run`, s"], [[f"`{name}`", *cells]])
+
+
 if __name__ == "__main__":
-    for name, predict in (EXTRACTS | LABELS).items():
-        shutil.rmtree((study := WORK / "sources" / name / "study.yaml").parent, ignore_errors=True)
-        started = timed(*PHENOWEAVE, "init", SHARED / "data" / name, "--out", study)
-        study.write_text(study.read_text() + f"predict: {predict}\n" * bool(predict))
-        took = [started, timed(*PHENOWEAVE, "check", study), run(study)[1]]
-        publish(
-            "sources",
-            ["Extract", "`init`, s", "`check`, s", "`run`, s"],
-            [[f"`{name}`", *(f"{one.seconds:.1f}" for one in took)]],
-        )
-    round_trip(WORK / "sources/mimic_iv_demo/study.yaml")
+    chosen({name: partial(unedited, name, predict) for name, predict in (EXTRACTS | LABELS).items()})

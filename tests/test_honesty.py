@@ -28,7 +28,9 @@ def test_data_with_no_structure_get_one_subtype_and_no_discoveries_when_cut_anyw
     result = pw.run(study)
     assert not [row for table in result.results["subtypes"]["tables"] for row in table["rows"] if row["p"] is not None]
     assert "likely to be arbitrary" in result.report.read_text()
-    assert min(row["q"] for row in result.results["subtypes"]["attributes"] if row.get("q") is not None) > 0.05
+    # Age is left out: it does bear on the records, which end at death.
+    found = {row["variable"]: row["q"] for row in result.results["subtypes"]["attributes"] if row.get("q") is not None}
+    assert min(found["sex"], found["region"]) > 0.05
 
 
 @pytest.mark.parametrize("repeats", [True, False])

@@ -41,7 +41,8 @@ def traits_of(scene: Scene, views: Views) -> list[Traits]:
             raise PhenoweaveError(f"groupings: the data have no events of kind '{kind}'. {suggest(kind, scene.kinds)}")
     found = []
     for kind in scene.kinds:
-        counts, terms = event_counts(kind, "episode", scene)
+        windows = {view.window for view in views.specs.values() if view.kind == kind}
+        counts, terms = event_counts(kind, "before" if windows == {"before"} else "episode", scene)
         named = [(term, scene.records.terms.name(term.node, SMALLEST)) for term in terms]
         given = scene.study.groupings.get(kind)
         for level, grouping in (
