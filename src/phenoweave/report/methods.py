@@ -102,7 +102,7 @@ def _clustering(study: dict[str, Any], found: dict[str, Any]) -> str:
 
 def _items(results: dict[str, Any]) -> Iterator[tuple[str, str]]:
     study = results["study"]
-    source = f"records in the {study['format']} layout" if study["format"] else "the researcher's own tables"
+    source = f"records in the {study['format']} layout" if study["format"] else "tables of records"
     yield (
         "Data",
         f"The data were {'synthetic ' * study['synthetic']}{source}, "
