@@ -37,7 +37,7 @@ def planted():
         found = discoveries(result.results["subtypes"])
         false.append(sum(name in ("sex", "region", "age") for name in found) / max(len(found), 1))
     rows = [
-        ["The planted k (3 to 6) is found", f"{right} times"],
+        ["The planted k (3 to 6) is found", f"{right} of 20"],
         ["Mean ARI against the planted subtypes", f"{np.mean(agreement):.3f}"],
     ]
     publish(
@@ -57,8 +57,8 @@ def flat():
         found = pw.run(study).results["subtypes"]
         structured, fooled = structured + found["structure"], fooled + bool(discoveries(found))
     rows = [
-        ["`structure` is true on data with none", f"{structured} times"],
-        ["Any discovery when those data are cut in three anyway", f"{fooled} times"],
+        ["`structure` is true on data with none", f"{structured} of 20"],
+        ["Any discovery when those data are cut in three anyway", f"{fooled} of 20"],
     ]
     publish("honesty", HEADER, rows)
 
@@ -77,7 +77,7 @@ def shuffled():
         }
         auroc = pw.run(pw.Study(**settings)).results["prediction"]["metrics"]["blend"]["auroc"]
         covered += auroc["low"] <= 0.5 <= auroc["high"]
-    publish("honesty", HEADER, [["With shuffled labels, the AUROC's interval covers 0.5", f"{covered} times"]])
+    publish("honesty", HEADER, [["With shuffled labels, the AUROC's interval covers 0.5", f"{covered} of 20"]])
 
 
 if __name__ == "__main__":
