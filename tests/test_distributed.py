@@ -3,8 +3,10 @@
 import os
 import subprocess
 import sys
+import weakref
 
 import numpy as np
+import torch
 from helpers import stay_study, stays
 from servers import HOST, free_port
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
@@ -66,3 +68,5 @@ if __name__ == "__main__":
     with runtime.joined():
         np.savez(f"{sys.argv[1]}/{runtime.place()[0]}.npz", **fitted())
         pw.run(study(), f"{sys.argv[1]}/run")
+        group = weakref.ref(torch.distributed.group.WORLD)
+    assert group() is None, "a process group that outlives the run can abort Python as it exits"

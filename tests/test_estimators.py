@@ -34,13 +34,13 @@ def test_scikit_learn_checks(estimator, check):
         check(estimator)
 
 
-def papers_shape(size=300, seed=0):
+def papers_shape(size=300, seed=0, lab_level=50):
     """Five matrices over six entities; genes never touch a patient. Patients with codes from the first third are cases."""
     rng = np.random.default_rng(seed)
     y = rng.integers(2, size=size)
     rates = np.where(np.arange(30) < 10, 0.05 + 0.35 * y[:, None], 0.15)
     ids, codes = [f"p{seed}-{i}" for i in range(size)], [f"c{i}" for i in range(30)]
-    labs = np.where(rng.random((size, 4)) < 0.2, np.nan, rng.normal(50 + y[:, None], 5, (size, 4)))
+    labs = np.where(rng.random((size, 4)) < 0.2, np.nan, rng.normal(lab_level + y[:, None] / 5, 1, (size, 4)))
     matrices = {
         "dx": pw.Matrix(sp.csr_array(rng.random((size, 30)) < rates), "patient", "code", ids, codes),
         "rx": pw.Matrix(rng.random((size // 2, 12)) < 0.2, "patient", "drug", ids[::2][::-1]),
@@ -66,11 +66,13 @@ MODELS = [
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda m: f"{type(m).__name__}-{getattr(m, 'recipe', '')}")
 def test_a_patient_gets_the_same_output_alone_in_a_batch_again_and_after_loading(model, tmp_path):
-    (data, y), (new, _) = papers_shape(), papers_shape(20, seed=1)
+    # Only the default recipe standardises numbers; the papers' networks take them as they come.
+    level = 50 if getattr(model, "recipe", None) == "default" else 0
+    (data, y), (new, _) = papers_shape(300, 0, level), papers_shape(20, 1, level)
     model = clone(model).fit(data, y)
     together = model.transform(new)
     assert together.dtype == np.float32
-    assert together.std(0).max() > 1e-4
+    assert together.std(0).max() > 1e-3
     np.testing.assert_allclose(np.vstack([model.transform(new[[i]]) for i in range(20)]), together, atol=1e-5)
     np.testing.assert_array_equal(clone(model).fit(data, y).transform(new), together)
     model.save(tmp_path)

@@ -165,6 +165,7 @@ class DCAE(ClusterMixin, Estimator):
 
     def _cluster(self, X: Any) -> Self:
         self._check_settings()
+        self.recipe_ = self.recipe_.changed(**self._given(("noise", "epochs", "batch_size", "learning_rate", "l1")))
         feed = self.recipe_.feed(self._rows(X), device := runtime.device_named(self.device))
         if self.n_clusters > len(feed.rows):
             raise PhenoweaveError(
@@ -190,7 +191,7 @@ class DCAE(ClusterMixin, Estimator):
 
         codes = feed.apply(network.embed, shared=True)
         some = codes[rows[partitions.sample(len(rows), _EPOCH_ROWS, self.seed_)]]
-        centres = partitions.settled(some, network.centres.cpu().numpy())
+        centres = partitions.kmeans(some, self.n_clusters, self.seed_, init=network.centres.cpu().numpy()).cluster_centers_
         labels = partitions.nearest(some, centres)
         self.cluster_centers_ = centres[np.argsort(-np.bincount(labels, minlength=len(centres)), kind="stable")]
         self.variance_ = max(float(np.square(some - centres[labels]).mean()), 1e-9)

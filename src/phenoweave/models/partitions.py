@@ -43,19 +43,6 @@ def kmeans(points: Any, k: int, seed: int, **settings: Any) -> KMeans:
         return KMeans(k, random_state=seed % 2**32, **{"n_init": 1} | settings).fit(points)
 
 
-def settled(points: np.ndarray, centres: np.ndarray, sweeps: int = 50) -> np.ndarray:
-    """Centres that are the means of their members. One that has none moves to the farthest point."""
-    for _ in range(sweeps):
-        labels = nearest(points, centres)
-        moved = means(points, labels, len(centres))
-        if len(empty := np.setdiff1d(np.arange(len(centres)), labels)):
-            moved[empty] = points[np.argsort(-((points - centres[labels]) ** 2).sum(1))[: len(empty)]]
-        if np.abs(moved - centres).max() < 1e-4:
-            break
-        centres = moved
-    return centres
-
-
 def consensus(points: np.ndarray, k: int, seed: int, runs: int) -> np.ndarray:
     """Labels from how often points share a cluster over many k-means runs on subsamples.
 

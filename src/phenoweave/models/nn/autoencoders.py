@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from phenoweave.models.nn.batches import Batch, Part
 from phenoweave.models.nn.losses import squared_error, surprise
+from phenoweave.models.nn.masks import dropout, kept
 
 _ACTIVATIONS = {"tanh": nn.Tanh, "sigmoid": nn.Sigmoid, "relu": nn.ReLU}
 _BEND = 0.7
@@ -48,7 +49,7 @@ class _Residual(nn.Module):
 
     def forward(self, codes: Tensor) -> Tensor:
         gate, value = self.up(self.norm(codes)).chunk(2, 1)
-        return codes + self.down(F.dropout(F.silu(gate) * value, self.dropout, self.training))
+        return codes + self.down(dropout(F.silu(gate) * value, self.dropout * self.training))
 
 
 class Pooled(Autoencoder):
@@ -77,15 +78,15 @@ class Pooled(Autoencoder):
         self.decoder.update({name: nn.Linear(size, n) for name, n in (("codes", targets), ("numbers", numbers)) if n})
         # The more numbers there are, the more of them repeat each other, and the more can be hidden.
         self.number_noise = min(0.5, max(0.0, 0.1 * (numbers.bit_length() - 4)))
-        self._hidden: Tensor | None = None
+        self._shown: Tensor | float = 0.0
 
     def forward(self, batch: Batch) -> Tensor:
         assert batch.shown is not None
         codes = batch.shown @ self.vectors
         if self.numbers and (values := batch.numbers) is not None:
             if self.training and self.number_noise:
-                self._hidden = torch.rand_like(values) < self.number_noise
-                values = values * ~self._hidden / (1 - self.number_noise)
+                self._shown = kept(values, self.number_noise)
+                values = values * self._shown / (1 - self.number_noise)
             codes = codes + self.numbers(torch.cat([values, F.relu(values.abs() - _BEND)], 1))
         codes = self.out(self.blocks(codes)).float()
         return F.normalize(codes) if self.unit else codes
@@ -96,7 +97,7 @@ class Pooled(Autoencoder):
             layer = self.decoder["codes"]
             total = surprise(batch.hidden, codes, layer.weight, layer.bias) / batch.hidden.values.sum().clamp_min(1e-6)  # type: ignore[arg-type]
         if "numbers" in self.decoder and (values := batch.numbers) is not None:
-            asked = values != 0 if self._hidden is None else (values != 0) & self._hidden
+            asked = (values != 0) * (1 - self._shown)
             total = total + ((self.decoder["numbers"](codes) - values) ** 2 * asked).sum() / asked.sum().clamp_min(1)
         return total, 0.1 / self.size
 

@@ -13,6 +13,7 @@ from phenoweave.models.nn import runtime
 from phenoweave.models.nn.batches import Batch
 from phenoweave.models.nn.checkpoints import Checkpoint, to_arrays, to_tensors
 from phenoweave.models.nn.networks import Network
+from phenoweave.models.nn.optimiser import AdamW
 from phenoweave.progress import task
 
 Epoch = Callable[[np.random.Generator], Iterable[Mapping[int, Batch]]]
@@ -44,15 +45,8 @@ class Schedule:
 class _Training:
     def __init__(self, network: Network, schedule: Schedule) -> None:
         self.network, self.schedule = network, schedule
-        self.weights = [p for p in network.parameters() if p.ndim > 1]
-        self.others = [p for p in network.parameters() if p.ndim <= 1]
-        groups = [
-            {"params": self.weights, "weight_decay": schedule.decay},
-            {"params": self.others, "weight_decay": 0.0},
-        ]
-        betas = (0.9, 0.99 if schedule.anneal else 0.999)
-        self.optimiser = torch.optim.AdamW(groups, schedule.rate, betas, fused=True)
-        self.device = self.weights[0].device
+        self.optimiser = AdamW(network.parameters(), schedule.decay, schedule.l1, 0.99 if schedule.anneal else 0.999)
+        self.device = next(network.parameters()).device
         self.losses: list[float] = []
         self.scores: list[float] = []
         self.best: dict[str, np.ndarray] = {}
@@ -62,19 +56,11 @@ class _Training:
         self.network.train()
         total, first = torch.zeros((), device=self.device), len(self.losses) * self.schedule.steps
         for step, batch in enumerate(batches, first):
-            for group in self.optimiser.param_groups:
-                group["lr"] = self.schedule.rate_at(step)
             with runtime.mixed_precision(self.device):
                 loss = self.network(batch)
             loss.backward()
             total += loss.detach()
-            with torch.no_grad():
-                runtime.average([p.grad for p in (*self.weights, *self.others) if p.grad is not None])
-                for weight in self.weights if self.schedule.l1 else ():
-                    if weight.grad is not None:
-                        weight.grad.add_(weight.sign(), alpha=self.schedule.l1)
-            self.optimiser.step()
-            self.optimiser.zero_grad()
+            self.optimiser.step(self.schedule.rate_at(step))
         runtime.average([total, *(b for name, b in self.network.named_buffers() if "running_" in name)])
         self.losses.append(total.item() / self.schedule.steps)
         if not math.isfinite(self.losses[-1]):
@@ -85,15 +71,14 @@ class _Training:
         self.network.finish_epoch()
 
     def state(self) -> dict[str, Any]:
-        moments = {str(i): to_arrays(state) for i, state in self.optimiser.state_dict()["state"].items()}
+        moments = [to_arrays(own) for own in self.optimiser.moments]
         kept = {"losses": self.losses, "scores": self.scores, "best": self.best}
         return kept | {"network": to_arrays(self.network.state_dict()), "moments": moments}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.losses, self.scores, self.best = state["losses"], state["scores"], state["best"]
         self.network.load_state_dict(to_tensors(state["network"]))
-        moments = {int(i): to_tensors(arrays) for i, arrays in state["moments"].items()}
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        self.optimiser.moments = [to_tensors(arrays, self.device) for arrays in state["moments"]]
 
     @property
     def best_epoch(self) -> int:

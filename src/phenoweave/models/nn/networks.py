@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from phenoweave.models.nn import runtime
 from phenoweave.models.nn.autoencoders import Autoencoder, part_error
 from phenoweave.models.nn.batches import Batch
+from phenoweave.models.nn.masks import dropout
 
 
 class Network(nn.Module):
@@ -97,7 +98,7 @@ class Collective(Network):
             total = total + error - (1 - share) * error.detach()
         total = self.weight * total
         if self.head and self.labels is not None:
-            scores = self.head(F.dropout(codes[0], self.dropout))
+            scores = self.head(dropout(codes[0], self.dropout))
             total = total + self.head.loss(scores, self.labels[batches[0].rows])
         return total
 
