@@ -47,7 +47,7 @@ def their_epoch():
 
 def a_fit(model, data):
     labels, seconds = clocked(lambda: model.fit(data).labels_)
-    return {"seconds": seconds, "note": f"AMI {adjusted_mutual_info_score(np.load('chapters.npy'), labels):.3f}"}
+    return {"seconds": seconds, "ami": adjusted_mutual_info_score(np.load("chapters.npy"), labels)}
 
 
 def our_fit():

@@ -51,14 +51,15 @@ def their_epoch():
 
 def objective(codes, rows, columns):
     rows, columns = rows.astype(float), columns.astype(float)
-    error = codes.power(2).sum() - 2 * ((codes @ columns) * rows).sum() + ((rows.T @ rows) * (columns.T @ columns)).sum()
+    error = (
+        codes.power(2).sum() - 2 * ((codes @ columns) * rows).sum() + ((rows.T @ rows) * (columns.T @ columns)).sum()
+    )
     return error + RIDGE * ((rows**2).sum() + (columns**2).sum())
 
 
 def best_of_three(fit, codes):
     factors, seconds = min((clocked(fit) for _ in range(3)), key=lambda trial: trial[1])
-    reached = objective(codes, *factors)
-    return {"seconds": seconds, "objective": reached, "note": f"objective {reached:,.0f}"}
+    return {"seconds": seconds, "objective": objective(codes, *factors)}
 
 
 def our_fit(goal):

@@ -28,13 +28,13 @@ def meds(export, folder):
     events = pd.read_csv(f"{export}/measurement.csv", parse_dates=["time"]).sort_values(["id", "time"])
     events = events.rename(columns={"id": "subject_id", "value": "numeric_value"})
     events = events.astype({"time": "datetime64[us]", "numeric_value": "float32"})
-    for shard, own in events.groupby(events.subject_id % 2):
-        labels = own[["subject_id"]].drop_duplicates()
-        labels = labels.assign(prediction_time=events.time.max(), boolean_value=labels.subject_id % 3 == 0)
-        for name, table in (("data", own[["subject_id", "time", "code", "numeric_value"]]), ("labels", labels)):
-            Path(folder, name, "train").mkdir(parents=True, exist_ok=True)
-            table.to_parquet(Path(folder, name, "train", f"{shard}.parquet"), index=False)
-    return len(events)
+    labels = events[["subject_id"]].drop_duplicates()
+    labels = labels.assign(prediction_time=events.time.max(), boolean_value=labels.subject_id % 3 == 0)
+    for name, table in (("meds/data", events[["subject_id", "time", "code", "numeric_value"]]), ("labels", labels)):
+        Path(folder, name, "train").mkdir(parents=True)
+        for shard, own in table.groupby(table.subject_id % 2):
+            own.to_parquet(Path(folder, name, "train", f"{shard}.parquet"), index=False)
+    labels.to_parquet(Path(folder, "labels.parquet"), index=False)
 
 
 answer(matrices, meds)

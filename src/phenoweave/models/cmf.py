@@ -50,36 +50,36 @@ class CMF(Estimator):
         data, entity = self._training_data(X)
         rng, ridge = np.random.default_rng(self._seed()), self.regularization
         order = [entity, *(name for name in data.sizes if name != entity)]
-        factors = {name: rng.standard_normal((data.sizes[name], self.n_components), np.float32) / 10 for name in order}
-        sides = {
-            name: [
-                (Side.facing(m, name), m.columns if m.rows == name else m.rows)
-                for _, m in data.items()
-                if name in (m.rows, m.columns)
-            ]
+        sides: dict[str, list[tuple[Side, str]]] = {name: [] for name in order}
+        whole = [(Side.facing(m, m.rows), m) for _, m in data.items()]
+        for side, matrix in whole:
+            sides[matrix.rows].append((side, matrix.columns))
+            sides[matrix.columns].append((Side.turned(matrix), matrix.rows))
+        own = {matrix.rows for _, matrix in whole if matrix.rows == matrix.columns}
+        factors = {
+            name: rng.standard_normal((data.sizes[name], self.n_components), np.float32) / 10
             for name in order
+            if name != entity or name in own
         }
-        for _, matrix in data.items():
-            if matrix.rows == matrix.columns:
-                sides[matrix.rows].append((Side.of(matrix.values.T.tocsr(), None, matrix.present), matrix.rows))
         self.objective_: list[float] = []
         for _ in track(range(self.max_iter), "CMF"):
             for name in order:
                 solved = solve([side for side, _ in sides[name]], [factors[other] for _, other in sides[name]], ridge)
                 # An entity that stands on both sides of a matrix would swing between two answers.
-                factors[name] = (
-                    (factors[name] + solved) / 2 if any(other == name for _, other in sides[name]) else solved
-                )
+                factors[name] = (factors[name] + solved) / 2 if name in own else solved
             if len(data.matrices) == 1 and len(order) == 2:
                 factors.update(zip(order, balanced(*(factors[name] for name in order))))
-            errors = [error(Side.facing(m, m.rows), factors[m.rows], factors[m.columns]) for _, m in data.items()]
-            self.objective_.append(sum(errors) + ridge * sum(float(np.square(f).sum()) for f in factors.values()))
+            errors = [error(side, factors[m.rows], factors[m.columns]) for side, m in whole]
+            self.objective_.append(
+                sum(errors) + ridge * sum(float(np.einsum("ij,ij->i", f, f).sum()) for f in factors.values())
+            )
             if (
                 len(self.objective_) > 1
                 and abs(self.objective_[-2] - self.objective_[-1]) <= self.tol * self.objective_[-1]
             ):
                 break
-        self.inputs_, self.embeddings_, self.n_iter_ = Inputs.plain(data, entity), factors, len(self.objective_)
+        self.inputs_, self.n_iter_ = Inputs.plain(data, entity), len(self.objective_)
+        self.embeddings_ = {name: factors[name] for name in order}
         return self
 
     @property

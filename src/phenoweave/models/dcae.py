@@ -13,7 +13,7 @@ from phenoweave.errors import PhenoweaveError
 from phenoweave.models import partitions
 from phenoweave.models.base import Estimator
 from phenoweave.models.feeding import Feed
-from phenoweave.models.inputs import Rows
+from phenoweave.models.inputs import Inputs, Rows
 from phenoweave.models.neural import encoder_state
 from phenoweave.models.nn import runtime
 from phenoweave.models.nn.checkpoints import to_tensors
@@ -21,9 +21,16 @@ from phenoweave.models.nn.loop import Schedule, train
 from phenoweave.models.nn.networks import Clustering
 from phenoweave.models.recipes import DCAE_RECIPES, LARGE, SETTINGS, Recipe
 
-_STEPS = 300
-_JOINED = 16
+_STEPS = 240
+_JOINED = 32
 _EPOCH_ROWS = 100_000
+
+
+def _members(inputs: Inputs, rows: int) -> int:
+    """With many features, most of them rare, autoencoders disagree more, and more of them are needed."""
+    if inputs.frequency is None:
+        return 1
+    return 3 if rows < LARGE else int(np.clip(len(inputs.frequency) // 400, 3, 10))
 
 
 class DCAE(ClusterMixin, Estimator):
@@ -34,7 +41,7 @@ class DCAE(ClusterMixin, Estimator):
         recipe: "default", or "paper" for the published network and optimiser.
         alpha: The weight of the clustering loss; reconstruction gets the rest. At 1 this is the paper's DC.
         entity: Whose rows are clustered; by default those of the first matrix.
-        n_members: Autoencoders, each from its own seed, whose embeddings are joined: 3 to 8, or the paper's 1.
+        n_members: Autoencoders, each from its own seed, whose embeddings are joined: 3 to 10, or the paper's 1.
         n_components: The size of each one's embedding under the default recipe.
         widths: The encoder's layers under the paper's.
         noise: The share of inputs that are masked.
@@ -129,9 +136,7 @@ class DCAE(ClusterMixin, Estimator):
         feed = recipe.feed(Rows(inputs, data), device := runtime.device_named(self.device))
         rows, members = self._fitted_rows(len(feed.rows)), []
         epochs = 0 if self.alpha == 1 and self.pretrain_epochs is None else recipe.pretrain_epochs
-        for seed in range(
-            self.seed_, self.seed_ + (self.n_members or (1 if not recipe.pooled else 8 if len(rows) >= LARGE else 3))
-        ):
+        for seed in range(self.seed_, self.seed_ + (self.n_members or _members(inputs, len(rows)))):
             with runtime.seeded(seed):
                 members.append(recipe.autoencoder(inputs))
             alone = Clustering(members[-1:], None, torch.zeros(0, 0), 0.0, not recipe.pooled).to(device).eval()
@@ -154,7 +159,7 @@ class DCAE(ClusterMixin, Estimator):
         codes = feed.apply(self.network_.embed, some, shared=True)
         if not self.recipe_.pooled:
             return partitions.kmeans(codes, k, self.seed_, n_init=3).cluster_centers_, None
-        labels, members = partitions.consensus(codes, k, self.seed_, 80 if len(rows) >= LARGE else 30), None
+        labels, members = partitions.consensus(codes, k, self.seed_, max(30, 8 * len(self.network_.autoencoders))), None
         if (
             not self.inputs_.coded
             and (found := partitions.linked(np.nan_to_num(feed.rows.numbers(some)), labels, k, self.seed_)) is not None
@@ -183,7 +188,7 @@ class DCAE(ClusterMixin, Estimator):
             network.members, taught = torch.from_numpy(members).to(device), np.flatnonzero(members >= 0)
         schedule = self._schedule(len(taught), _STEPS if members is not None else _STEPS // 10, recipe.epochs)
         if recipe.pooled and members is None:
-            schedule = replace(schedule, rate=schedule.rate / 20)
+            schedule = replace(schedule, rate=schedule.rate / 40)
         self.loss_curve_ = (
             self._train(network, feed, taught, schedule, self.seed_, "Clustering") if self.n_clusters > 1 else []
         )
@@ -191,7 +196,9 @@ class DCAE(ClusterMixin, Estimator):
 
         codes = feed.apply(network.embed, shared=True)
         some = codes[rows[partitions.sample(len(rows), _EPOCH_ROWS, self.seed_)]]
-        centres = partitions.kmeans(some, self.n_clusters, self.seed_, init=network.centres.cpu().numpy()).cluster_centers_
+        centres = partitions.kmeans(
+            some, self.n_clusters, self.seed_, init=network.centres.cpu().numpy()
+        ).cluster_centers_
         labels = partitions.nearest(some, centres)
         self.cluster_centers_ = centres[np.argsort(-np.bincount(labels, minlength=len(centres)), kind="stable")]
         self.variance_ = max(float(np.square(some - centres[labels]).mean()), 1e-9)

@@ -81,8 +81,10 @@ class DeepFactorization(Neural):
         self.device = device
         self.random_state = random_state
 
-    def _trainer(self, data: Collection, entity: str, inputs: Inputs | None = None) -> Trainer:
+    def _trainer(self, data: Collection, entity: str, inputs: Inputs | None = None, **suited: Any) -> Trainer:
+        """The `suited` settings change a pooled network's recipe, and the user's own change both."""
         recipe = DCMF_RECIPES[self.recipe].changed(**self._given(SETTINGS))
+        recipe = recipe.changed(**suited | self._given(SETTINGS)) if recipe.pooled else recipe
         if not recipe.pooled and recipe.batch_size is None:
             # Every step updates a weight for each row in the other entities' encoders, so an epoch takes few steps.
             recipe = recipe.changed(batch_size=max(16, data.sizes[entity] // _COLLECTIVE_STEPS))

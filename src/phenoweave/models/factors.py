@@ -1,7 +1,8 @@
 """Least-squares factors of one entity, given those of the entities that its matrices relate it to."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,7 +10,8 @@ import scipy.sparse as sp
 from phenoweave.collection import Collection, Matrix
 
 
-class Side(NamedTuple):
+@dataclass
+class Side:
     """A matrix with the entity on its rows. Zeros count as observed."""
 
     values: sp.csr_array
@@ -18,6 +20,13 @@ class Side(NamedTuple):
     """Which rows have this matrix, if not all."""
     columns: np.ndarray | None
     """Which columns do."""
+    _last: tuple[np.ndarray, np.ndarray] | None = None
+
+    def times(self, factors: np.ndarray) -> np.ndarray:
+        """The last product is kept, since a sweep's error and the next sweep's first step need the same one."""
+        if self._last is None or self._last[0] is not factors:
+            self._last = factors, self.values @ factors
+        return self._last[1]
 
     @classmethod
     def of(cls, values: sp.csr_array, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> "Side":
@@ -31,17 +40,17 @@ class Side(NamedTuple):
 
     @classmethod
     def facing(cls, matrix: Matrix, entity: str) -> "Side":
-        if matrix.rows == entity:
-            return cls.of(matrix.values, matrix.present)
+        return cls.of(matrix.values, matrix.present) if matrix.rows == entity else cls.turned(matrix)
+
+    @classmethod
+    def turned(cls, matrix: Matrix) -> "Side":
         return cls.of(matrix.values.T.tocsr(), None, matrix.present)
 
 
 def solve(sides: Sequence[Side], others: Sequence[np.ndarray], ridge: float) -> np.ndarray:
     """The factors that minimise the squared error plus `ridge` times their squared size."""
     others = [v if side.columns is None else v * side.columns[:, None] for side, v in zip(sides, others)]
-    pulls = sides[0].values @ others[0]
-    for side, other in zip(sides[1:], others[1:]):
-        pulls += side.values @ other
+    pulls = reduce(np.add, (side.times(other) for side, other in zip(sides, others)))
     grams = [(other.T @ other).astype(float) for other in others]
     base = max(ridge, 1e-6) * np.eye(pulls.shape[1])
     factors = pulls @ np.linalg.inv(base + sum(grams)).astype(np.float32)
@@ -66,7 +75,7 @@ def solve(sides: Sequence[Side], others: Sequence[np.ndarray], ridge: float) -> 
 def error(side: Side, rows: np.ndarray, columns: np.ndarray) -> float:
     """The squared error over all observed cells, from the non-zero ones."""
     rows = rows if side.rows is None else rows * side.rows[:, None]
-    total = np.square(side.values.data, dtype=float).sum() - 2 * np.einsum("ij,ij->i", side.values @ columns, rows).sum(
+    total = np.square(side.values.data, dtype=float).sum() - 2 * np.einsum("ij,ij->i", side.times(columns), rows).sum(
         dtype=float
     )
     total += ((rows.T @ rows).astype(float) * (columns.T @ columns)).sum()
@@ -78,10 +87,8 @@ def error(side: Side, rows: np.ndarray, columns: np.ndarray) -> float:
 
 def balanced(rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The smallest pair of factors with the same product. Sweeps alone take very long to find it."""
-    left, right = (
-        np.linalg.cholesky((f.T @ f).astype(float) + 1e-6 * (1 + np.square(f).sum()) * np.eye(f.shape[1]))
-        for f in (rows, columns)
-    )
+    grams = ((f.T @ f).astype(float) for f in (rows, columns))
+    left, right = (np.linalg.cholesky(gram + 1e-6 * (1 + gram.trace()) * np.eye(len(gram))) for gram in grams)
     u, sizes, v = np.linalg.svd(left.T @ right)
     turns = (np.linalg.solve(root.T, basis) * np.sqrt(sizes) for root, basis in ((left, u), (right, v.T)))
     first, second = (factor @ turn.astype(np.float32) for factor, turn in zip((rows, columns), turns))

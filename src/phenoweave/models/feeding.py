@@ -35,7 +35,7 @@ class Feed:
         if rng and self.noise:
             masked = rng.random(shown.nnz, np.float32) < self.noise
             shown, hidden = _only(shown, ~masked), _only(shown, masked)
-        features = softened(shown @ self.rows.lift)
+        features = softened(shown @ self.rows.lift, self.rows.inputs.capped)
         if rng:
             features.data /= 1 - self.noise
         found: dict[str, object] = {"shown": Cells.of(features, self.device)}

@@ -111,15 +111,17 @@ class Inputs:
     """Which of all codes and neighbours are features."""
     frequency: np.ndarray | None = None
     """The share of rows with each feature."""
+    capped: bool = False
+    """A feature counts once, however often a row has it."""
 
     @classmethod
     def plain(cls, data: Collection, entity: str) -> Self:
         return cls(entity, [Block.of(name, matrix) for name, matrix in data.touching(entity).items()])
 
     @classmethod
-    def lifted(cls, data: Collection, entity: str, fewest: int = 3) -> Self:
+    def lifted(cls, data: Collection, entity: str, fewest: int = 3, capped: bool = False) -> Self:
         """Features that fewer than `fewest` rows have are left out."""
-        found = cls(entity, [])
+        found = cls(entity, [], capped=capped)
         for name, matrix in data.touching(entity).items():
             kind = matrix.kind or _kind(matrix)
             scaling = _standardising(matrix.values) if kind == "numbers" and not matrix.scaled else {}
@@ -168,7 +170,7 @@ class Inputs:
             [Block(**block) for block in state["blocks"]],
             [(i, Columns(**side)) for i, side in state["sides"]],
         )
-        return cls(state["entity"], blocks, sides, state["lift"], state["kept"], state["frequency"])
+        return cls(**state | {"blocks": blocks, "sides": sides})
 
 
 class Rows:
@@ -257,7 +259,8 @@ class Rows:
         return np.hstack(pieces)
 
 
-def softened(features: sp.csr_array) -> sp.csr_array:
+def softened(features: sp.csr_array, capped: bool = False) -> sp.csr_array:
     """Many codes under one ancestor count for less than their sum."""
-    features.data = np.sign(features.data) * np.sqrt(np.abs(features.data))
+    sizes = np.sqrt(np.abs(features.data))
+    features.data = np.copysign(np.minimum(sizes, 1) if capped else sizes, features.data)
     return features

@@ -10,11 +10,10 @@ import torch
 from phenoweave.collection import Collection
 from phenoweave.models.feeding import Feed, weighted_targets
 from phenoweave.models.inputs import Inputs, Rows
-from phenoweave.models.nn.autoencoders import Autoencoder, Mirrored, Pooled
+from phenoweave.models.nn.autoencoders import LARGE, Autoencoder, Mirrored, Pooled
 from phenoweave.models.nn.loop import Schedule
 
-LARGE = 16_000
-"""From this many rows on, training uses larger batches and a higher rate."""
+FEW_LABELS = 10_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,7 @@ class Recipe:
     targets: int = 1000
     rarity: float = 1.0
     fewest: int = 3
+    capped: bool = False
     # Mirrored networks only.
     widths: list[int] = field(default_factory=list)
     max_width: int = 256
@@ -53,7 +53,7 @@ class Recipe:
         return replace(self, **settings)
 
     def inputs(self, data: Collection, entity: str) -> Inputs:
-        return Inputs.lifted(data, entity, self.fewest) if self.pooled else Inputs.plain(data, entity)
+        return Inputs.lifted(data, entity, self.fewest, self.capped) if self.pooled else Inputs.plain(data, entity)
 
     def feed(self, rows: Rows, device: torch.device) -> Feed:
         frequency = rows.inputs.frequency
@@ -102,6 +102,15 @@ class Recipe:
         return Schedule(epochs, each, rate, self.weight_decay, self.l1, anneal=self.pooled)
 
 
+def for_labels(labelled: int, outputs: int) -> dict[str, Any]:
+    """Changes to the default recipe. The less the labels tell, the more easily reconstruction drowns them."""
+    if labelled < LARGE:
+        return {"reconstruction": 4.0} if labelled < FEW_LABELS else {}
+    if outputs > 2:
+        return {"learning_rate": 6e-3, "weight_decay": 0.2, "depth": 2, "dropout": 0.2}
+    return {"learning_rate": 6e-3, "weight_decay": 0.3, "reconstruction": 0.5}
+
+
 SETTINGS = [setting.name for setting in fields(Recipe)]
 _PUBLISHED = Recipe(architecture="mirrored", noise=0.0, reconstruction=1.0, weight_decay=0.0, dropout=0.0)
 DCMF_RECIPES = {
@@ -112,15 +121,16 @@ SDAE_RECIPE = _PUBLISHED.changed(activation="sigmoid", learning_rate=1e-3)
 DCAE_RECIPES = {
     "default": Recipe(
         n_components=32,
-        noise=0.3,
+        noise=0.4,
         depth=0,
         dropout=0.0,
         unit=True,
-        rarity=1.25,
-        weight_decay=0.2,
+        rarity=2.0,
+        weight_decay=0.5,
         learning_rate=0.015,
-        fewest=20,
-        targets=2000,
+        fewest=6,
+        targets=4000,
+        capped=True,
     ),
     "paper": _PUBLISHED.changed(
         widths=[1024, 512, 256],

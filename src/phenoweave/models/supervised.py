@@ -18,9 +18,11 @@ from phenoweave.models.dcmf import DeepFactorization
 from phenoweave.models.neural import Trainer
 from phenoweave.models.nn import runtime
 from phenoweave.models.nn.networks import Head
+from phenoweave.models.recipes import LARGE, for_labels
 
 _STEPS = (200, 600)
 _FEWEST_TO_HOLD_OUT = 200
+_MOST_ROWS_SEEN = 4_000_000
 
 
 class Supervised(DeepFactorization):
@@ -55,7 +57,7 @@ class Supervised(DeepFactorization):
             )
         labels, task, bias = self._encode(y)
         given = labels >= 0 if task == "classes" else ~np.isnan(labels).all(1)
-        trainer = self._trainer(data, entity, start.inputs_ if start else None)
+        trainer = self._trainer(data, entity, start.inputs_ if start else None, **for_labels(given.sum(), len(bias)))
         held = self._held_out(given, validation, trainer.seed)
         rows = self._pretrain(trainer, given, held, start)
 
@@ -64,19 +66,14 @@ class Supervised(DeepFactorization):
             head = network.head = Head(network.entities[0].size, len(bias), task).to(feed.device)  # type: ignore[arg-type]
         head.layer.weight.data *= 0.1
         head.layer.bias.data.copy_(torch.from_numpy(bias))
-        network.labels = torch.from_numpy(labels).to(feed.device)
+        network.labels, network.labelled = torch.from_numpy(labels).to(feed.device), int(given[rows].sum())
 
         def score() -> float:
             network.eval()
             scores = feed.apply(lambda batch: head(network.entities[0](batch)), np.flatnonzero(held), shared=True)
             return head.loss(torch.from_numpy(scores), torch.from_numpy(labels[held])).item()
 
-        # The more rows there are for each feature, the longer the network can train before it learns them by heart.
-        epochs = (
-            int(np.clip(round(1.3 * (len(rows) / len(feed.rows.inputs.origins() or [0])) ** 0.6), 4, 12))
-            if trainer.recipe.pooled
-            else 4
-        )
+        epochs = _fewest_epochs(len(rows), len(feed.rows.inputs.origins()), len(bias)) if trainer.recipe.pooled else 4
         schedule = trainer.recipe.schedule(
             len(rows), int(np.clip(len(rows) // 2, *_STEPS)), epochs, trainer.recipe.epochs
         )
@@ -110,6 +107,14 @@ class Supervised(DeepFactorization):
     def _scores(self, X: Any) -> np.ndarray:
         feed, network = self._feed(X), self.network_
         return feed.apply(lambda batch: network.head(network.entities[0](batch))).astype(float)  # type: ignore[misc]
+
+
+def _fewest_epochs(rows: int, features: int, outputs: int) -> int:
+    """The more rows there are for each feature, the longer the network can train before it learns them by heart."""
+    epochs = round(1.3 * (rows / max(features, 1)) ** 0.6)
+    if rows < LARGE:
+        return int(np.clip(epochs, 4, 12))
+    return int(np.clip(_MOST_ROWS_SEEN // rows, 2, 20 if outputs > 2 else np.clip(epochs, 6, 12)))
 
 
 def mostly_unlabelled(given: np.ndarray) -> bool:

@@ -1,5 +1,6 @@
 """Fits the three methods, then weighs and calibrates them on rows that they did not see."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,17 @@ from phenoweave.models.inputs import Inputs, Rows
 from phenoweave.models.nn import runtime
 from phenoweave.models.supervised import Supervised, mostly_unlabelled
 from phenoweave.prediction.blending import Blend
-from phenoweave.prediction.classical import Flat, Linear, Trees
+from phenoweave.prediction.flat import Flat
+from phenoweave.prediction.linear import Linear
 from phenoweave.prediction.predictor import METHODS, Predictor, network_scores
-from phenoweave.prediction.problem import FEW_LABELS, Problem
+from phenoweave.prediction.problem import Problem
+from phenoweave.prediction.trees import Trees, subject_weights
 from phenoweave.prediction.tuning import tuned
 from phenoweave.progress import task, track
 
 MOST_CLASSICAL_ROWS = 400_000
-_FEW_LABELS_RECONSTRUCTION = 4.0
+_CHEAP = 2e10
+"""Trees that cost less than this are grown with two settings, and each of those is refitted from two seeds."""
 
 
 def _refits(problem: Problem) -> bool:
@@ -32,8 +36,6 @@ def fit_networks(problem: Problem, settings: spec.Predict) -> tuple[list[Supervi
         "recipe": settings.recipe,
         "epochs": settings.epochs if settings.recipe == "paper" else None,
     }
-    if settings.recipe == "default" and problem.given.sum() < FEW_LABELS:
-        chosen["reconstruction"] = _FEW_LABELS_RECONSTRUCTION
     chosen = tuned(problem, chosen, settings.tune) if settings.tune else chosen
     data, labels, start = problem.data, problem.network_labels, None
     if settings.recipe == "default" and mostly_unlabelled(problem.given):
@@ -52,17 +54,25 @@ def _fit_classical(problem: Problem, inputs: Inputs) -> tuple[list[Trees], list[
     rows, target, used = Rows(inputs, problem.data), problem.target, np.flatnonzero(problem.given)
     used = used[partitions.sample(len(used), MOST_CLASSICAL_ROWS, problem.seed)]
     flat, labels = Flat.of(rows, used), problem.labels[used]
+    weights = subject_weights(problem.subjects[used])
     trees, linears = [], []
     scores = {name: np.full((len(rows), max(len(target.classes), 1)), np.nan) for name in METHODS[1:]}
     for i, held in enumerate(track(problem.folds, "LightGBM and logistic regression")):
         train, check = ((flat.take(mask), labels[mask]) for mask in (~held[used], held[used]))
-        trees.append(Trees.fit(target, problem.seed + i, train, check))
+        grow = partial(Trees.fit, target, problem.seed + i, train, weights[~held[used]], check)
+        grown = [grow()]
+        cheap = target.task != "multiclass" and grown[0].cost(train[0]) < _CHEAP
+        grown += [grow(bold=True)] if cheap else []
+        trees += grown
         linears.append(Linear.fit(target, rows, train, check))
-        scores["lightgbm"][used[held[used]]] = trees[-1].scores(check[0])
+        scores["lightgbm"][used[held[used]]] = np.mean([model.scores(check[0]) for model in grown], 0)
         scores["logistic"][used[held[used]]] = linears[-1].scores(check[0])
     if _refits(problem):
         with task("Refitting with the validation rows"):
-            trees = [Trees.fit(target, problem.seed, (flat, labels), None, trees[0])]
+            trees = [
+                Trees.fit(target, problem.seed + 100 * i, (flat, labels), weights, None, like, like.bold)
+                for i, like in enumerate(trees * len(trees))
+            ]
             linears = [Linear.fit(target, rows, (flat, labels), None, linears[0])]
     return trees, linears, scores
 

@@ -9,8 +9,10 @@ from phenoweave.collection import Collection
 from phenoweave.models.inputs import Inputs, Rows
 from phenoweave.models.supervised import Supervised
 from phenoweave.prediction.blending import Blend
-from phenoweave.prediction.classical import Flat, Linear, Trees
+from phenoweave.prediction.flat import Flat
+from phenoweave.prediction.linear import Linear
 from phenoweave.prediction.targets import Target
+from phenoweave.prediction.trees import Trees
 
 METHODS = ("dcmf", "lightgbm", "logistic")
 

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from phenoweave.collection import Collection
+from phenoweave.models.recipes import FEW_LABELS
 from phenoweave.models.supervised import DCMFClassifier, DCMFRegressor, Supervised
 from phenoweave.prediction.targets import Target
 
-FEW_LABELS = 10_000
-"""Below this many, every labelled row is held out in turn."""
 FOLDS = 5
 
 

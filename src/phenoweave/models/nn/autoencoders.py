@@ -12,8 +12,11 @@ from phenoweave.models.nn.batches import Batch, Part
 from phenoweave.models.nn.losses import squared_error, surprise
 from phenoweave.models.nn.masks import dropout, kept
 
+LARGE = 16_000
+"""From this many rows on, training uses larger batches, a higher rate and stronger priors."""
 _ACTIVATIONS = {"tanh": nn.Tanh, "sigmoid": nn.Sigmoid, "relu": nn.ReLU}
 _BEND = 0.7
+_RIDGE, _LASSO, _NUMBERS_LASSO = 7.0, 5.0, 60.0
 
 
 class Autoencoder(nn.Module):
@@ -32,6 +35,9 @@ class Autoencoder(nn.Module):
     @abstractmethod
     def _error(self, batch: Batch, codes: Tensor) -> tuple[Tensor, float]:
         """The loss, and the weight that puts a divergence in nats on its scale."""
+
+    def shrink(self, rows: int) -> None:
+        """Adds to the gradients that of a prior, which counts for less the more labelled `rows` there are."""
 
     def reconstruction(self, batch: Batch, codes: Tensor) -> Tensor:
         if "spread" not in self.decoder:
@@ -90,6 +96,17 @@ class Pooled(Autoencoder):
             codes = codes + self.numbers(torch.cat([values, F.relu(values.abs() - _BEND)], 1))
         codes = self.out(self.blocks(codes)).float()
         return F.normalize(codes) if self.unit else codes
+
+    @torch.no_grad()
+    def shrink(self, rows: int) -> None:
+        """A ridge and a group lasso on each feature's vector, or Adam fits rare features as fast as common ones."""
+        if rows >= LARGE and self.vectors.grad is not None:
+            pull = _RIDGE + _LASSO / (self.vectors.norm(dim=1, keepdim=True) + 1e-3)
+            self.vectors.grad.addcmul_(self.vectors, pull, value=1 / rows)
+        if self.numbers and (weights := self.numbers.weight).grad is not None:
+            weights.grad.addcdiv_(
+                weights, weights.norm(dim=0) + 1e-3, value=_NUMBERS_LASSO * self.number_noise / max(rows, 1000)
+            )
 
     def _error(self, batch: Batch, codes: Tensor) -> tuple[Tensor, float]:
         total, codes = codes.new_zeros(()), codes * (3 if self.unit else 1)

@@ -59,6 +59,7 @@ class _Training:
             with runtime.mixed_precision(self.device):
                 loss = self.network(batch)
             loss.backward()
+            self.network.finish_step()
             total += loss.detach()
             self.optimiser.step(self.schedule.rate_at(step))
         runtime.average([total, *(b for name, b in self.network.named_buffers() if "running_" in name)])

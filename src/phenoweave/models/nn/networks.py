@@ -14,6 +14,9 @@ from phenoweave.models.nn.masks import dropout
 
 
 class Network(nn.Module):
+    def finish_step(self) -> None:
+        """For penalties whose gradient is quicker written out."""
+
     def finish_epoch(self) -> None:
         """For state that changes between epochs and not by gradient."""
 
@@ -55,6 +58,8 @@ class Collective(Network):
     """
 
     labels: Tensor | None
+    labelled = 0
+    """How many rows the head learns from."""
 
     def __init__(
         self,
@@ -79,6 +84,10 @@ class Collective(Network):
 
     def latest(self, entity: int) -> Tensor:
         return self.get_buffer(f"latest{entity}")
+
+    def finish_step(self) -> None:
+        if self.labelled:
+            self.entities[0].shrink(self.labelled)  # type: ignore[operator]
 
     def first_only(self) -> "Collective":
         """Without the other entities, the labels and the latest codes."""

@@ -22,6 +22,7 @@ class AdamW:
             {"mean": torch.zeros_like(p), "square": torch.zeros_like(p), "steps": torch.zeros((), device=p.device)}
             for p in self.parameters
         ]
+        self._signs = self.parameters[0].new_empty(max(p.numel() for p in self.parameters) if l1 else 0)
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
@@ -30,7 +31,7 @@ class AdamW:
         runtime.average([gradient for _, gradient, _ in used])
         for p, gradient, _ in used:
             if self.l1 and p.ndim > 1:
-                gradient.add_(p.sign(), alpha=self.l1)
+                gradient.add_(torch.sign(p, out=self._signs[: p.numel()].view_as(p)), alpha=self.l1)
             p.grad = None
         for weights in (True, False):
             group = [
