@@ -52,7 +52,8 @@ def windows():
     timed(sys.executable, HERE / "sides/inputs.py", "meds", exported("physionet-death").parent, folder)
     (folder / "study.yaml").write_text(
         "data: {format: meds, path: meds}\ncohort: {source: {format: meds, file: labels.parquet}}\n"
-        f"predict: {{label: {{column: boolean_value}}}}\nviews: {{results: {{kind: measurement, look_back: {WINDOWS}}}}}\n"
+        "predict: {label: {column: boolean_value}}\n"
+        f"views: {{results: {{kind: event, look_back: {WINDOWS}}}}}\n"
     )
     places = [f"input_dir={folder}/meds/data", f"output_dir={folder}/out"]
     described = timed(peer("tab", "meds-tab-describe"), *places)

@@ -24,8 +24,9 @@ def matrices(yardsticks):
 
 
 def meds(export, folder):
-    """Timed results as two shards of MEDS, with a label for each stay at its 48th hour."""
+    """The results of 2,000 stays as two shards of MEDS, with a label for each stay at its 48th hour."""
     events = pd.read_csv(f"{export}/measurement.csv", parse_dates=["time"]).sort_values(["id", "time"])
+    events = events[events.id.isin(events.id.unique()[:2_000])]
     events = events.rename(columns={"id": "subject_id", "value": "numeric_value"})
     events = events.astype({"time": "datetime64[us]", "numeric_value": "float32"})
     labels = events[["subject_id"]].drop_duplicates()

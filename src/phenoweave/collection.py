@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import scipy.sparse as sp
 
+from phenoweave import spilling
 from phenoweave.errors import PhenoweaveError, listed, suggest
 
 Kind = Literal["counts", "weights", "numbers"]
@@ -201,7 +202,9 @@ class Collection:
         for name, matrix in self.items():
             if matrix.rows == entity:
                 present = None if matrix.present is None else matrix.present[index]
-                matrix = matrix.changed(values=matrix.values[index], row_ids=ids, present=present)
+                matrix = matrix.changed(
+                    values=spilling.stacked(spilling.blocks(matrix.values, index)), row_ids=ids, present=present
+                )
             if matrix.columns == entity:
                 matrix = matrix.changed(values=matrix.values[:, index], column_ids=ids)
             taken[name] = matrix

@@ -13,6 +13,7 @@ import numpy as np
 import safetensors.numpy
 import scipy.sparse as sp
 
+from phenoweave import spilling
 from phenoweave.errors import PhenoweaveError
 
 FORMAT = 1
@@ -146,7 +147,7 @@ def load(folder: Path, name: str) -> Any:
             case {"$array": key}:
                 return arrays[key]
             case {"$mapped": file}:
-                return np.asarray(np.load(folder / Path(file).name, mmap_mode="c"))
+                return spilling.watched(np.load(folder / Path(file).name, mmap_mode="r"))
             case {"$objects": items}:
                 return np.array(unpack(items), dtype=object)
             case {"$sparse": parts, "shape": shape}:

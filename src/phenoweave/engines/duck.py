@@ -21,7 +21,8 @@ MAP_ROWS = 1_000
 class DuckEngine(Engine):
     def __init__(self, scratch: Path) -> None:
         super().__init__(scratch)
-        memory = max(2**30, int(psutil.virtual_memory().total * MEMORY_SHARE))
+        enough = max(2 * 2**30, 2**28 * (psutil.cpu_count() or 1))
+        memory = max(2**30, min(int(psutil.virtual_memory().total * MEMORY_SHARE), enough))
         self._db = duckdb.connect(
             config={
                 "temp_directory": str(scratch / "spill"),

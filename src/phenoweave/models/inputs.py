@@ -170,7 +170,8 @@ class Inputs:
             [Block(**block) for block in state["blocks"]],
             [(i, Columns(**side)) for i, side in state["sides"]],
         )
-        return cls(**state | {"blocks": blocks, "sides": sides})
+        state = state | {"blocks": blocks, "sides": sides}
+        return cls(**state)
 
 
 class Rows:

@@ -82,6 +82,7 @@ def _without(data: Collection, cells: list[tuple[int, str, int]]) -> Collection:
     for name, matrix in taken.items():
         if matrix.rows == data.entity:
             gone = np.array([column if own == name else -1 for _, own, column in cells])
+            matrix = matrix.changed(values=matrix.values.copy())
             matrix.values.data[matrix.values.indices == np.repeat(gone, np.diff(matrix.values.indptr))] = 0
             matrix.values.eliminate_zeros()
         changed[name] = matrix

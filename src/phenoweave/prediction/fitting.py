@@ -20,9 +20,7 @@ from phenoweave.prediction.trees import Trees, subject_weights
 from phenoweave.prediction.tuning import tuned
 from phenoweave.progress import task, track
 
-MOST_CLASSICAL_ROWS = 400_000
-_CHEAP = 2e10
-"""Trees that cost less than this are grown with two settings, and each of those is refitted from two seeds."""
+MOST_CLASSICAL_ROWS, MOST_CLASSICAL_CELLS = 400_000, 80_000_000
 
 
 def _refits(problem: Problem) -> bool:
@@ -52,7 +50,9 @@ def fit_networks(problem: Problem, settings: spec.Predict) -> tuple[list[Supervi
 
 def _fit_classical(problem: Problem, inputs: Inputs) -> tuple[list[Trees], list[Linear], dict[str, np.ndarray]]:
     rows, target, used = Rows(inputs, problem.data), problem.target, np.flatnonzero(problem.given)
-    used = used[partitions.sample(len(used), MOST_CLASSICAL_ROWS, problem.seed)]
+    some = Flat.of(rows, used[partitions.sample(len(used), 1_000, problem.seed)])
+    most = min(MOST_CLASSICAL_ROWS, MOST_CLASSICAL_CELLS * len(some.numbers) // max(some.cells, 1))
+    used = used[partitions.sample(len(used), most, problem.seed)]
     flat, labels = Flat.of(rows, used), problem.labels[used]
     weights = subject_weights(problem.subjects[used])
     trees, linears = [], []
@@ -61,7 +61,8 @@ def _fit_classical(problem: Problem, inputs: Inputs) -> tuple[list[Trees], list[
         train, check = ((flat.take(mask), labels[mask]) for mask in (~held[used], held[used]))
         grow = partial(Trees.fit, target, problem.seed + i, train, weights[~held[used]], check)
         grown = [grow()]
-        cheap = target.task != "multiclass" and grown[0].cost(train[0]) < _CHEAP
+        # Where it takes little time, trees are grown with two settings, and each is refitted from two seeds.
+        cheap = target.task != "multiclass" and grown[0].is_cheap(train[0])
         grown += [grow(bold=True)] if cheap else []
         trees += grown
         linears.append(Linear.fit(target, rows, train, check))

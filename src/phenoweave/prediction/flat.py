@@ -27,6 +27,10 @@ class Flat(NamedTuple):
         codes, numbers, totals = zip(*parts)
         return cls(sp.vstack(codes, format="csr").sorted_indices(), np.vstack(numbers), np.vstack(totals))
 
+    @property
+    def cells(self) -> int:
+        return int(self.codes.nnz + self.numbers.size)
+
     def take(self, index: np.ndarray) -> "Flat":
         return Flat(*(part[index] for part in self))
 

@@ -72,9 +72,10 @@ class Trees:
     def __post_init__(self) -> None:
         self._boosters: list[Any] = []
 
-    def cost(self, flat: Flat) -> float:
-        """Rounds times rows times features, which the time to grow them follows."""
-        return float(sum(self.rounds) * len(flat.numbers) * (len(self.columns) + flat.numbers.shape[1]))
+    def is_cheap(self, flat: Flat) -> bool:
+        """The time to grow them follows the cells, and rounds times rows times features."""
+        work = sum(self.rounds) * len(flat.numbers) * (len(self.columns) + flat.numbers.shape[1])
+        return flat.cells < 1e7 and work < 2e10
 
     def scores(self, flat: Flat) -> np.ndarray:
         import lightgbm

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from phenoweave import engines, spec
+from phenoweave import engines, spec, spilling
 from phenoweave.errors import PhenoweaveError
 from phenoweave.study.exporting import check_target, write_cohort
 from phenoweave.study.prepared import PUBLIC, Prepared
@@ -21,7 +21,7 @@ class Checked:
 def check(study: spec.Study, cohort_file: Path | None, engine: Any) -> Checked:
     if cohort_file:
         check_target(cohort_file)
-    with engines.opened(engine) as opened:
+    with engines.opened(engine) as opened, spilling.into(opened.scratch):
         prepared = Prepared.build(study, opened, hashed=False)
     if cohort_file:
         write_cohort(prepared.rows.select(PUBLIC), cohort_file)

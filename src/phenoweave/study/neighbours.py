@@ -8,13 +8,21 @@ import pandas as pd
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from phenoweave.spilling import column_totals
+
 _SHARED = 5
 
 
 def _cosines(path: Path, line: int) -> np.ndarray:
-    vectors = pq.ParquetFile(path).read(["embedding"])["embedding"]
-    own = np.array(vectors[line].as_py(), np.float32)
-    blocks = (chunk.flatten().to_numpy().reshape(len(chunk), -1) for chunk in vectors.chunks)
+    file = pq.ParquetFile(path)
+
+    def read(group: int) -> np.ndarray:
+        vectors = file.read_row_group(group, ["embedding"])["embedding"].combine_chunks()
+        return vectors.flatten().to_numpy().reshape(len(vectors), -1)
+
+    starts = np.cumsum([0, *(file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))])
+    group = int(np.searchsorted(starts, line, "right")) - 1
+    own, blocks = read(group)[line - starts[group]], map(read, range(file.num_row_groups))
     return np.concatenate(
         [
             block @ own / np.maximum(np.sqrt(np.einsum("ij,ij->i", block, block) * (own @ own)), 1e-12)
@@ -28,7 +36,7 @@ def _shared(views: dict[str, Any], line: int, others: np.ndarray) -> list[list[s
     for name, matrix in views["matrices"].items():
         if matrix["rows"] == "patient" and matrix["kind"] != "numbers":
             values, labels = matrix["values"], views["labels"][name]
-            frequency, own = np.bincount(values.indices), values[[line]].indices
+            frequency, own = column_totals(values)[0], values[[line]].indices
             for both, other in zip(found, others):
                 both += [
                     (frequency[i], labels[i])

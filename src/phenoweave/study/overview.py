@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from phenoweave import spec
+from phenoweave.spilling import column_totals
 from phenoweave.stats.disclosure import Count, Figure, Ledger, Setting, share
 from phenoweave.stats.tabulating import Tabulator
 from phenoweave.study.prepared import Prepared
@@ -140,10 +141,10 @@ def overview(prepared: Prepared, study: spec.Study, strata: dict[str, np.ndarray
     return {"cohort": _cohort(prepared, study, strata, totals), "data": _data(prepared, totals)}
 
 
-def _moments(values: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The share of rows with each column, and the mean of those."""
-    given = np.bincount(values.indices, minlength=values.shape[1])
-    return given / values.shape[0], np.bincount(values.indices, values.data, values.shape[1]) / np.maximum(given, 1)
+def _moments(values: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The share of these rows with each column, and the mean of those."""
+    given, sums = column_totals(values, rows)
+    return given / len(rows), sums / np.maximum(given, 1)
 
 
 def baseline(prepared: Prepared) -> dict[str, Any]:
@@ -151,14 +152,13 @@ def baseline(prepared: Prepared) -> dict[str, Any]:
     train, found = prepared.having("split", "train"), {}
     for name, matrix in prepared.views.matrices.items():
         if matrix.rows == PATIENT:
-            values = matrix.values if train.all() else matrix.values[train]
-            shares, means = _moments(values)
+            shares, means = _moments(matrix.values, np.flatnonzero(train))
             common = np.minimum(shares, 1 - shares * (matrix.kind != "numbers")) * train.sum() > 20
             found[name] = {
                 "shares": np.where(common, shares.round(2), -1),
                 "means": np.where(common, means.round(2), 0),
             }
-            found[name]["cells"] = round(values.nnz / values.shape[0], 1)
+            found[name]["cells"] = round(shares.sum(), 1)
     return found
 
 
@@ -177,7 +177,7 @@ def drift(prepared: Prepared, before: dict[str, Any], ledger: Ledger) -> dict[st
         views.append(row | {"drifted": Setting(0)})
         if matrix is None or not cells:
             continue
-        (shares, means), numeric = _moments(matrix.values), matrix.kind == "numbers"
+        (shares, means), numeric = _moments(matrix.values, np.arange(len(prepared))), matrix.kind == "numbers"
         spread = np.sqrt(np.maximum((shares * (1 - shares) + usual["shares"] * (1 - usual["shares"])) / 2, 0.01))
         gaps = np.where(
             usual["shares"] < 0,

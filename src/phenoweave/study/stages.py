@@ -11,10 +11,12 @@ from typing import Any
 
 import psutil
 
-from phenoweave import storage
+from phenoweave import spilling, storage
 from phenoweave.errors import PhenoweaveError
 from phenoweave.progress import task
 from phenoweave.study.folder import stages_of
+
+_MOST_MAPPED = 2**30
 
 
 class Stages:
@@ -29,14 +31,18 @@ class Stages:
 
         def watch() -> None:
             while True:
-                entry["peak_megabytes"] = max(entry["peak_megabytes"], process.memory_info().rss // 2**20)
+                memory = process.memory_info()
+                entry["peak_megabytes"] = max(entry["peak_megabytes"], memory.rss // 2**20)
+                # Only Linux tells how much of that is mapped files.
+                if getattr(memory, "shared", 0) > _MOST_MAPPED:
+                    spilling.release()
                 if done.wait(0.1):
                     return
 
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()
         try:
-            with task(name.capitalize()):
+            with task(name.capitalize()), spilling.into(self.work / "private"):
                 yield entry
         finally:
             done.set()

@@ -14,7 +14,7 @@ from phenoweave.collection import placing, positions
 from phenoweave.spec.data import Spelling
 from phenoweave.tables.cells import fold, is_missing, level_key
 from phenoweave.tables.numbers import read_numbers
-from phenoweave.views.scaling import fit_scale, scaled, stacked
+from phenoweave.views.scaling import fit_scale, from_columns, scaled
 from phenoweave.views.scene import Built, Scene
 
 OLDEST = 90
@@ -105,14 +105,14 @@ def build(name: str, view: spec.View, scene: Scene, state: dict[str, Any] | None
         for level, rows in zip(levels, np.split(order, np.searchsorted(place[order], range(len(levels))))[1:]):
             cells.append((rows, np.ones(len(rows), np.float32)))
             ids.append(f"{column} = {level or '(missing)'}")
-    built.add(name, stacked(cells, scene.size), ids, ids, "counts")
+    built.add(name, from_columns(cells, scene.size), ids, ids, "counts")
     cells = []
     for column, scale in built.state["scales"].items():
         rows = np.flatnonzero(np.isfinite(number := found.get(column, absent).number))
         cells.append((rows, scaled(number[rows], scale)))
     built.add(
         f"{name}.values",
-        stacked(cells, scene.size),
+        from_columns(cells, scene.size),
         list(built.state["scales"]),
         list(built.state["scales"]),
         "numbers",

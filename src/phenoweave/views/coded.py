@@ -12,6 +12,7 @@ from phenoweave.codes import dictionaries, hierarchy
 from phenoweave.codes.systems import ICD, ICD9, node
 from phenoweave.collection import placing, positions
 from phenoweave.readers.records import NEGATED, Term
+from phenoweave.spilling import blocks, column_totals, stacked
 from phenoweave.stats import SMALLEST
 from phenoweave.views.scene import Built, Scene
 
@@ -84,6 +85,11 @@ def _fit(counts: sp.csr_array, own: list[str], scene: Scene, with_ancestors: boo
     }
 
 
+def _moved(counts: sp.csr_array, targets: np.ndarray, width: int) -> sp.csr_array:
+    moves = placing(targets, width)
+    return stacked((block @ moves).sorted_indices() for block in blocks(counts))
+
+
 def counted(
     name: str, counts: sp.csr_array, own: list[str], scene: Scene, state: dict[str, Any] | None, spoken: bool = False
 ) -> Built:
@@ -94,7 +100,7 @@ def counted(
     place = {column: i for i, column in enumerate(columns)}
     lines = ([column, *(_above(column) if column not in place and with_ancestors else ()), OTHER] for column in own)
     targets = np.array([next(place[found] for found in line if found in place) for line in lines], np.int64)
-    events, exact = counts.sum(0, dtype=np.float64), positions(own, columns) >= 0
+    events, exact = column_totals(counts)[1], positions(own, columns) >= 0
     other = targets == place[OTHER]
     uses = {
         "own column": events[exact].sum(),
@@ -103,8 +109,7 @@ def counted(
     }
     built = Built(state, uses={how: int(n) for how, n in uses.items()})
     if len(columns) > 1:
-        values = counts @ placing(targets, len(columns))
-        values.sort_indices()
+        values = _moved(counts, targets, len(columns))
         built.add(name, values, columns, state["labels"], "counts")
         built.add(
             f"{name}.hierarchy", state["parents"], groups, [state["labels"][place[g]] for g in groups], "weights", name
@@ -116,10 +121,9 @@ def event_counts(kind: str, window: str | None, scene: Scene) -> tuple[sp.csr_ar
     keys = scene.records.terms.where(lambda term: term.kind == kind)
     query = f"SELECT c.line, e.term, COUNT(*) FROM {scene.events(keys, window)} GROUP BY 1, 2"
     counts = scene.matrix(query, len(scene.terms))
-    used = np.flatnonzero(np.bincount(counts.indices, minlength=len(scene.terms)))
-    return counts @ placing(positions(range(len(scene.terms)), used.tolist()), len(used)), [
-        scene.terms[key] for key in used
-    ]
+    used = np.flatnonzero(column_totals(counts)[0])
+    places = positions(range(len(scene.terms)), used.tolist())
+    return _moved(counts, places, len(used)), [scene.terms[key] for key in used]
 
 
 def build(name: str, view: spec.View, scene: Scene, state: dict[str, Any] | None) -> Built:

@@ -1,19 +1,25 @@
 """Results of tests, summarised over several look-back windows. Each unit of a test is a column of its own."""
 
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from phenoweave import spec
 from phenoweave.clock import ALWAYS, DAY, span
 from phenoweave.engines.sql import literal
+from phenoweave.spilling import stacked
 from phenoweave.stats import SMALLEST
 from phenoweave.views import coded
-from phenoweave.views.scaling import fit_scale, scaled, stacked
+from phenoweave.views.scaling import fit_scale, from_columns, scaled
 from phenoweave.views.scene import Built, Scene
 
 MOST_TESTS = 200
+_RESULTS_AT_ONCE = 3_500_000
+Cells = dict[tuple[str, ...], list[np.ndarray]]
 _LADDER = ("365d", "30d", "7d", "24h", "6h")
 _SUMMARIES = {
     "last": "min_by(v, lag)",
@@ -31,13 +37,17 @@ _SUMMARIES = {
 
 
 def _read(view: spec.View, scene: Scene, tests: dict[str, int]) -> None:
-    """Makes `results`: one value for each episode, test and moment, with its age in days."""
+    """Makes `results`: one value for each episode, test and moment, with its age in days.
+
+    A large one is put in order, so that a range of its lines is found without reading the rest.
+    """
     lag = f"CASE WHEN e.happened > {ALWAYS} THEN (c.cutoff - e.happened) / {literal(float(DAY))} ELSE 0 END"
     scene.engine.step(
         "results",
-        f"""SELECT c.line, c.subject, c.split = 'train' AS train, e.term, {lag} AS lag,
+        f"""SELECT c.line, c.subject, c.split, e.term, {lag} AS lag,
                    AVG(e.amount) AS v, MIN(e.amount) AS lo, MAX(e.amount) AS hi
-            FROM {scene.events(list(tests.values()), view.window)} AND e.amount IS NOT NULL GROUP BY 1, 2, 3, 4, 5""",
+            FROM {scene.events(list(tests.values()), view.window)} AND e.amount IS NOT NULL
+            GROUP BY 1, 2, 3, 4, 5 {"ORDER BY 1" * (scene.size > 100_000)}""",
     )
 
 
@@ -50,7 +60,7 @@ def _look_backs(scene: Scene) -> list[str]:
     chosen, wider, episodes = [], 0, 0
     for window in ("all", *_LADDER):
         results, covered = scene.engine.rows(
-            f"SELECT COUNT(*), COUNT(DISTINCT line) FROM results WHERE train AND {_within(window)}"
+            f"SELECT COUNT(*), COUNT(DISTINCT line) FROM results c WHERE {scene.in_sample} AND {_within(window)}"
         )[0]
         if window == "all" or (results <= 0.7 * wider and covered >= 0.2 * episodes > 0):
             chosen.append(window)
@@ -59,7 +69,7 @@ def _look_backs(scene: Scene) -> list[str]:
 
 
 def _columns(
-    scene: Scene, tests: dict[str, int], windows: list[str]
+    scene: Scene, tests: dict[str, int], windows: list[str], condition: str
 ) -> Iterator[tuple[list[str], np.ndarray, np.ndarray]]:
     """The test, summary and window of each column, with its rows and values."""
     names = {key: name for name, key in tests.items()}
@@ -69,8 +79,8 @@ def _columns(
         # Rounding hides the order in which an engine adds.
         select = ", ".join(f"CAST(ROUND({_SUMMARIES[name]}, 8) AS FLOAT) AS s{i}" for i, name in enumerate(summaries))
         found = scene.engine.fetch(
-            f"SELECT term, line, {select} FROM results WHERE {_within(window)} AND term IN (SELECT term FROM {kept}) "
-            "GROUP BY 1, 2 ORDER BY 1, 2"
+            f"SELECT term, line, {select} FROM results c WHERE {condition} AND {_within(window)} "
+            f"AND term IN (SELECT term FROM {kept}) GROUP BY 1, 2 ORDER BY 1, 2"
         )
         term, line, *cells = (column.to_numpy() for column in found.columns)
         keys, starts = np.unique(term, return_index=True)
@@ -87,6 +97,28 @@ def _label(scene: Scene, test: str, summary: str, window: str) -> str:
     )
 
 
+def _fit(scene: Scene, found: Cells) -> dict[str, Any]:
+    """The columns that enough subjects have, that vary, and that repeat no other; and their scales."""
+    state: dict[str, Any] = {"columns": [], "scales": [], "labels": []}
+    distinct = set()
+    for key, (rows, values) in sorted(found.items(), key=lambda item: item[0][0]):
+        rows, values = rows[scene.sampled[rows]], values[scene.sampled[rows]]
+        mark = (key[0], hash(rows.tobytes()), hash(values.tobytes()))
+        if len(np.unique(scene.subjects[rows])) >= SMALLEST and values.min() < values.max() and mark not in distinct:
+            distinct.add(mark)
+            state["columns"].append(list(key))
+            state["scales"].append(fit_scale(values))
+            state["labels"].append(_label(scene, *key))
+    return state
+
+
+def _block(found: Cells, state: dict[str, Any], first: int, last: int) -> sp.csr_array:
+    nothing = [np.zeros(0, np.int32), np.zeros(0, np.float32)]
+    cells = (found.get(tuple(key), nothing) for key in state["columns"])
+    columns = [(rows - first, scaled(raw, scale)) for (rows, raw), scale in zip(cells, state["scales"])]
+    return from_columns(columns, last - first)
+
+
 def build(name: str, view: spec.View, scene: Scene, state: dict[str, Any] | None) -> Built:
     """The counts of tests and of their levels, which show what is missing, and a matrix of the numeric summaries."""
     built = coded.build(name, view, scene, state and state["counts"])
@@ -96,31 +128,24 @@ def build(name: str, view: spec.View, scene: Scene, state: dict[str, Any] | None
         windows, wanted = state["windows"], {test for test, _, _ in state["columns"]}
     else:
         windows = _look_backs(scene) if view.look_back is None else view.look_back
-        subjects = dict(scene.engine.rows("SELECT term, COUNT(DISTINCT subject) FROM results WHERE train GROUP BY 1"))
+        query = f"SELECT term, COUNT(DISTINCT subject) FROM results c WHERE {scene.in_sample} GROUP BY 1"
+        subjects = dict(scene.engine.rows(query))
         ranked = sorted((-subjects.get(key, 0), test) for test, key in tests.items())
         wanted = {test for fewer, test in ranked[:MOST_TESTS] if -fewer >= SMALLEST}
-    found = {
-        tuple(key): cells for key, *cells in _columns(scene, {t: k for t, k in tests.items() if t in wanted}, windows)
-    }
-    scene.engine.drop("results")
+
+    @lru_cache(1)
+    def summaries(condition: str) -> Cells:
+        chosen = {test: key for test, key in tests.items() if test in wanted}
+        return {tuple(key): cells for key, *cells in _columns(scene, chosen, windows, condition)}
+
+    pieces = scene.engine.value("SELECT COUNT(*) FROM results") // _RESULTS_AT_ONCE + 1
+    bounds = list(pairwise(np.linspace(0, scene.size, pieces + 1).astype(int).tolist()))
+    within = [f"line >= {first} AND line < {last}" for first, last in bounds]
     if not state:
-        state = {"counts": built.state, "windows": windows, "columns": [], "scales": [], "labels": []}
-        distinct = set()
-        for key, (rows, values) in sorted(found.items(), key=lambda item: item[0][0]):
-            rows, values = rows[scene.train[rows]], values[scene.train[rows]]
-            mark = (key[0], hash(rows.tobytes()), hash(values.tobytes()))
-            if (
-                len(np.unique(scene.subjects[rows])) >= SMALLEST
-                and values.min() < values.max()
-                and mark not in distinct
-            ):
-                distinct.add(mark)
-                state["columns"].append(list(key))
-                state["scales"].append(fit_scale(values))
-                state["labels"].append(_label(scene, *key))
-    nothing = [np.zeros(0, np.int32), np.zeros(0, np.float32)]
-    cells = [found.get(tuple(key), nothing) for key in state["columns"]]
-    values = stacked([(rows, scaled(raw, scale)) for (rows, raw), scale in zip(cells, state["scales"])], scene.size)
+        state = {"counts": built.state, "windows": windows}
+        state |= _fit(scene, summaries(within[0] if pieces == 1 else scene.in_sample))
+    values = stacked(_block(summaries(condition), state, *ends) for condition, ends in zip(within, bounds))
+    scene.engine.drop("results")
     built.add(f"{name}.values", values, ["\t".join(key) for key in state["columns"]], state["labels"], "numbers")
     built.state = state
     return built

@@ -15,6 +15,7 @@ from phenoweave.notes.dictionary import Entry
 from phenoweave.notes.mentions import NoteTagger
 from phenoweave.notes.tokens import singular
 from phenoweave.readers.records import NEGATED, Term
+from phenoweave.spilling import blocks, stacked
 from phenoweave.stats import SMALLEST
 from phenoweave.tables.cells import fold
 from phenoweave.views import coded
@@ -28,7 +29,12 @@ _TYPE_OF_KIND = {
 }
 _TYPE_OF_SYSTEM = dict.fromkeys(("doid", "mondo", "hp", "icd9cm", "icd10cm"), dictionary.DISEASES)
 _TYPE_OF_SYSTEM |= dict.fromkeys(("rxnorm", "drugbank"), dictionary.MEDICATIONS)
-_TRAINING = "AND c.split = 'train'"
+
+
+def _tf_idf(counts: sp.csr_array, rarity: np.ndarray) -> sp.csr_array:
+    counts.data = (1 + np.log(counts.data)) * rarity[counts.indices]
+    counts.data /= np.repeat(np.sqrt((counts**2).sum(1)), np.diff(counts.indptr))
+    return counts
 
 
 class Notes:
@@ -67,11 +73,11 @@ class Notes:
         uses, scene = self._joined(self._words, view.window), self.scene
         if not state:
             common = self.engine.rows(
-                f"SELECT e.word, COUNT(DISTINCT c.line) FROM {uses} {_TRAINING} GROUP BY 1 "
+                f"SELECT e.word, COUNT(DISTINCT c.line) FROM {uses} AND {scene.in_sample} GROUP BY 1 "
                 f"HAVING COUNT(DISTINCT c.subject) >= {SMALLEST} ORDER BY 2 DESC, 1 LIMIT {MOST_WORDS}"
             )
             episodes = dict(sorted(row for row in common if not self._gives_away(row[0])))
-            rarity = np.log((1 + scene.train.sum()) / (1 + np.array(list(episodes.values())))) + 1
+            rarity = np.log((1 + scene.sampled.sum()) / (1 + np.array(list(episodes.values())))) + 1
             state = {"columns": list(episodes), "idf": rarity.astype(np.float32)}
         columns = state["columns"]
         known = self.engine.lookup([(word, i) for i, word in enumerate(columns)], word="STRING", place="INT")
@@ -81,8 +87,7 @@ class Notes:
         values = scene.matrix(
             f"SELECT c.line, e.place, CAST(SUM(e.uses) AS BIGINT) FROM {placed} GROUP BY 1, 2", len(columns)
         )
-        values.data = (1 + np.log(values.data)) * state["idf"][values.indices]
-        values.data /= np.repeat(np.sqrt((values**2).sum(1)), np.diff(values.indptr))
+        values = stacked(_tf_idf(block, state["idf"]) for block in blocks(values))
         built = Built(state)
         built.add(name, values, columns, [f"“{word}”" for word in columns], "weights")
         return built
@@ -99,7 +104,7 @@ class Notes:
                 ):
                     found += [Entry(fold(name), key, kind) for name in graph.names.get(position, ())]
         keys = scene.records.terms.where(lambda term: term.kind in _TYPE_OF_KIND and term.system not in ICD)
-        used = self.engine.rows(f"SELECT DISTINCT e.term FROM {scene.events(keys, 'all')} {_TRAINING}")
+        used = self.engine.rows(f"SELECT DISTINCT e.term FROM {scene.events(keys, 'all')} AND c.split = 'train'")
         for term in sorted(scene.terms[key] for (key,) in used):
             text = dictionary.spoken((scene.records.terms.name(term.node) or term.code).split("|")[-1])
             if term.kind == "medication" and (ingredient := hierarchy.parents(f":{text}")):
@@ -116,10 +121,10 @@ class Notes:
     def _mentions(self) -> str:
         """Notes are tagged with just the terms that a saved model keeps, so that new patients are read alike."""
         if self.entries is None:
-            candidates = self._candidates()
-            uses = self._joined(self._tag(candidates, _TRAINING), "all")
+            candidates, sample = self._candidates(), f"AND {self.scene.in_sample}"
+            uses = self._joined(self._tag(candidates, sample), "all")
             common = self.engine.rows(
-                f"SELECT e.term FROM {uses} {_TRAINING} GROUP BY 1 HAVING COUNT(DISTINCT c.subject) >= {SMALLEST}"
+                f"SELECT e.term FROM {uses} {sample} GROUP BY 1 HAVING COUNT(DISTINCT c.subject) >= {SMALLEST}"
             )
             self.entries = sorted(candidates[i] for (i,) in common if not self._gives_away(candidates[i].term))
         return self._tag(self.entries)
@@ -136,5 +141,10 @@ class Notes:
         for entry in entries:
             self.scene.spoken.setdefault(entry.code, entry.term)
         return coded.counted(
-            name, sp.csr_array(counts[:, wanted]), [coded.column_of(t) for t in terms], self.scene, state, spoken=True
+            name,
+            stacked(block[:, wanted] for block in blocks(counts)),
+            [coded.column_of(t) for t in terms],
+            self.scene,
+            state,
+            spoken=True,
         )

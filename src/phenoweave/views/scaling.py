@@ -30,7 +30,7 @@ def scaled(values: np.ndarray, scale: list[Any]) -> np.ndarray:
     return np.where(np.abs(result) < _NOT_ZERO, _NOT_ZERO, result).astype(np.float32)
 
 
-def stacked(columns: list[tuple[np.ndarray, np.ndarray]], size: int) -> sp.csr_array:
+def from_columns(columns: list[tuple[np.ndarray, np.ndarray]], size: int) -> sp.csr_array:
     """A matrix from each column's rows and values."""
     if not columns:
         return sp.csr_array((size, 0), dtype=np.float32)

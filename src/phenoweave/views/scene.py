@@ -11,10 +11,12 @@ import scipy.sparse as sp
 from phenoweave.clock import ALWAYS, span
 from phenoweave.cohort import Cohort
 from phenoweave.collection import Matrix, placing
+from phenoweave.spilling import Growing, assembled
 from phenoweave.stats import SMALLEST
 
 PATIENT = "patient"
-_CHUNK = 200_000
+_CHUNK = 50_000
+_SAMPLE = 50_000
 
 
 @dataclass
@@ -41,7 +43,8 @@ class Scene:
         self.cohort, self.study, self.records = cohort, cohort.study, cohort.records
         self.engine, self.size = cohort.records.engine, cohort.size
         rows = cohort.fetch(subject="c.subject", train="c.split = 'train'")
-        self.subjects = np.unique(rows["subject"].to_numpy(), return_inverse=True)[1]
+        self._keys = rows["subject"].to_numpy()
+        self.subjects = np.unique(self._keys, return_inverse=True)[1]
         self.train: np.ndarray = rows["train"].to_numpy().copy()
         self.terms = list(self.records.terms.keys)
         self.spoken: dict[str, str] = {}
@@ -86,16 +89,28 @@ class Scene:
 
     def matrix(self, query: str, width: int) -> sp.csr_array:
         """From a query for distinct cells: line, column and value."""
-        counts = np.zeros(self.size + 1, np.int64)
-        columns, values = [], []
+        counts, columns, values = np.zeros(self.size, np.int64), Growing(np.int32), Growing(np.float32)
         for batch in self.engine.stream(f"{query} ORDER BY 1, 2"):
             line, column, value = (cells.to_numpy(zero_copy_only=False) for cells in batch.columns)
             if len(line):
-                counts[line[0] + 1 : line[-1] + 2] += np.bincount(line - line[0])
-            columns.append(column.astype(np.int32))
-            values.append(value.astype(np.float32))
-        indptr = np.cumsum(counts).astype(np.int32 if counts.sum() < 2**31 else np.int64)
-        return sp.csr_array((np.concatenate(values), np.concatenate(columns), indptr), (self.size, width))
+                counts[line[0] : line[-1] + 1] += np.bincount(line - line[0])
+            columns.append(column)
+            values.append(value)
+        return assembled(values, columns, counts, width)
+
+    @cached_property
+    def sampled(self) -> np.ndarray:
+        """The rows from which words and scales are learned: those of the training subjects, or of 50,000 of them."""
+        keys = np.unique(self._keys[self.train])
+        return self.train & np.isin(self._keys, np.random.default_rng(0).permutation(keys)[:_SAMPLE])
+
+    @cached_property
+    def in_sample(self) -> str:
+        """The same, as SQL on the cohort `c`."""
+        if self.sampled.sum() == self.train.sum():
+            return "c.split = 'train'"
+        keys = self.engine.lookup(np.unique(self._keys[self.sampled])[:, None].tolist(), subject="INT")
+        return f"c.split = 'train' AND c.subject IN (SELECT subject FROM {keys})"
 
     def _subject_chunks(self) -> Iterator[sp.csr_array]:
         rows = placing(np.where(self.train, self.subjects, -1), self.subjects.max() + 1).T.tocsr()

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from phenoweave.codes import groupings
 from phenoweave.errors import PhenoweaveError, suggest
 from phenoweave.readers.records import NEGATED
+from phenoweave.spilling import blocks, stacked
 from phenoweave.stats import SMALLEST
 from phenoweave.views.building import Views, view_of
 from phenoweave.views.coded import event_counts, incidence
@@ -32,7 +33,11 @@ def _kept(kind: str, level: str, names: list[str], values: sp.csr_array, scene: 
     common = np.sort(
         [i for i in np.argsort(-subjects, kind="stable")[:_MOST_TRAITS] if subjects[i] >= SMALLEST]
     ).astype(int)
-    return Traits(kind, level, [names[i] for i in common], sp.csr_array(values[:, common] > 0, dtype=np.float32))
+    return Traits(kind, level, [names[i] for i in common], stacked(block[:, common] > 0 for block in blocks(values)))
+
+
+def _grouped(values: sp.csr_array, groups: sp.csr_array) -> sp.csr_array:
+    return stacked(block @ groups for block in blocks(values))
 
 
 def traits_of(scene: Scene, views: Views) -> list[Traits]:
@@ -50,7 +55,7 @@ def traits_of(scene: Scene, views: Views) -> list[Traits]:
         ).items():
             members = [[] if term.level == NEGATED else list(grouping(term.node, name)) for term, name in named]
             names = sorted({name for own in members for name in own})
-            found.append(_kept(kind, level, names, counts @ incidence(members, names), scene))
+            found.append(_kept(kind, level, names, _grouped(counts, incidence(members, names)), scene))
     for name, matrix in views.matrices.items():
         kind, labels = views.specs[view_of(name)].kind, views.labels[name]
         if matrix.rows == PATIENT and matrix.kind == "numbers" and kind != "attributes":
@@ -59,15 +64,10 @@ def traits_of(scene: Scene, views: Views) -> list[Traits]:
                 for i, label in enumerate(labels)
                 if label.endswith((": mean", ": last")) or kind == "embedding"
             }
-            values, names = (
-                matrix.values[:, list(typical.values())],
-                [f"{side} {test}" for side in ("High", "Low") for test in typical],
-            )
-            found.append(
-                _kept(
-                    kind, "group", names, sp.hstack([values > _QUARTILE, values < -_QUARTILE], "csr", np.float32), scene
-                )
-            )
+            names = [f"{side} {test}" for side in ("High", "Low") for test in typical]
+            parts = (block[:, list(typical.values())] for block in blocks(matrix.values))
+            extremes = stacked(sp.hstack([part > _QUARTILE, part < -_QUARTILE], "csr") for part in parts)
+            found.append(_kept(kind, "group", names, extremes, scene))
         elif matrix.rows == PATIENT and kind == "note":
             words = [i for i, label in enumerate(labels) if not label.endswith("-”")]
             found.append(
@@ -75,7 +75,7 @@ def traits_of(scene: Scene, views: Views) -> list[Traits]:
                     kind,
                     "single" if matrix.kind == "weights" else "group",
                     [labels[i] for i in words],
-                    matrix.values[:, words],
+                    stacked(block[:, words] for block in blocks(matrix.values)),
                     scene,
                 )
             )
