@@ -77,7 +77,10 @@ class Supervised(DeepFactorization):
         schedule = trainer.recipe.schedule(
             len(rows), int(np.clip(len(rows) // 2, *_STEPS)), epochs, trainer.recipe.epochs
         )
-        schedule = replace(schedule, epochs=max(schedule.epochs, stop_after or 0), stop_after=stop_after)
+        patient = trainer.recipe.pooled and len(rows) >= LARGE and not trainer.recipe.epochs
+        schedule = replace(
+            schedule, epochs=max(schedule.epochs, stop_after or 0), stop_after=stop_after, patient=patient
+        )
         self.loss_curve_ = trainer.run(rows, schedule, "Supervised DCMF", score if held.any() else None)
         self.n_iter_ = len(self.loss_curve_)
         self._keep(trainer)

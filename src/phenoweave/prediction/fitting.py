@@ -44,7 +44,9 @@ def fit_networks(problem: Problem, settings: spec.Predict) -> tuple[list[Supervi
         networks.append(problem.network(i, **chosen).fit(data, labels, validation=held, start=start))
         scores[held] = network_scores(networks[-1], problem.target, data.take(held))
     if _refits(problem):
-        networks = [problem.network(**chosen).fit(data, labels, start=start, stop_after=networks[0].n_iter_)]
+        again = problem.network(1, **chosen).fit(data, labels, start=start, stop_after=networks[0].n_iter_)
+        # Over many classes, the rows that the first network missed cost more than a second opinion gains.
+        networks = [again] if problem.target.task == "multiclass" else [again, *networks]
     return networks, scores
 
 

@@ -32,6 +32,8 @@ class Schedule:
     """Raise the rate over the first tenth of the steps, then lower it to zero."""
     stop_after: int | None = None
     """End after this epoch, with the rates of the whole schedule."""
+    patient: bool = False
+    """Run every epoch. At a high rate, scores wander by chance until the rate falls."""
 
     def rate_at(self, step: int) -> float:
         done = (step + 1) / (self.epochs * self.steps + 1)
@@ -39,7 +41,7 @@ class Schedule:
 
     @property
     def patience(self) -> int:
-        return max(3, self.epochs // 3)
+        return self.epochs if self.patient else max(3, self.epochs // 3)
 
 
 class _Training:
