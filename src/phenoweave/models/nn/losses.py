@@ -31,6 +31,8 @@ class _SquaredError(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:
         rows, columns = (None if half is None else half.to(gradient.dtype).mul_(2 * gradient) for half in ctx.halves)
+        # While anything else holds a gradient, autograd copies it.
+        del ctx.halves
         return rows, columns, None  # type: ignore[return-value]
 
 
