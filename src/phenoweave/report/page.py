@@ -54,7 +54,8 @@ def _tiles(results: dict[str, Any]) -> Iterator[tuple[str, str]]:
             words.METRICS[found["main_metric"]],
         )
         if found.get("prevalence") is not None:
-            yield words.percent(found["prevalence"]), "of test episodes have the label"
+            part = found["evaluated_on"].replace("train", "training")
+            yield words.percent(found["prevalence"]), f"of {part} episodes have the label"
     if "subtypes" in results:
         yield str(results["subtypes"]["k"]), "subtype" + "s" * (results["subtypes"]["k"] > 1)
 

@@ -8,13 +8,13 @@ for (const chart of charts) {
     toImageButtonOptions: { format: "svg" },
   });
 }
+// On paper the page has the one width that style.css gives it, whatever the window's was.
+let heights = [];
 addEventListener("beforeprint", () => {
   for (const details of document.querySelectorAll("details")) details.open = true;
-  for (const chart of charts) {
-    const { width } = chart._fullLayout, svgs = chart.querySelectorAll(".main-svg");
-    for (const svg of svgs) svg.setAttribute("viewBox", `0 0 ${width} ${chart._fullLayout.height}`);
-  }
+  heights = charts.map((chart) => chart._fullLayout.height);
+  charts.forEach((chart, i) => Plotly.relayout(chart, { width: chart.closest(".pair") ? 484 : 1000, height: heights[i] }));
 });
 addEventListener("afterprint", () => {
-  for (const svg of document.querySelectorAll(".main-svg")) svg.removeAttribute("viewBox");
+  charts.forEach((chart, i) => Plotly.relayout(chart, { width: null, height: heights[i] }));
 });
