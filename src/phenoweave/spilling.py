@@ -95,6 +95,10 @@ def blocks(values: sp.csr_array, rows: np.ndarray | None = None) -> Iterator[sp.
     return (values[some] for some in np.array_split(rows, cells // BLOCK_CELLS + 1))
 
 
+def product(values: sp.csr_array, other: sp.csr_array) -> sp.csr_array:
+    return stacked((block @ other).sorted_indices() for block in blocks(values))
+
+
 def column_totals(values: sp.csr_array, rows: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """How many cells each column has, and their sum."""
     counts, sums = np.zeros(values.shape[1], np.int64), np.zeros(values.shape[1])

@@ -12,7 +12,7 @@ from phenoweave.codes import dictionaries, hierarchy
 from phenoweave.codes.systems import ICD, ICD9, node
 from phenoweave.collection import placing, positions
 from phenoweave.readers.records import NEGATED, Term
-from phenoweave.spilling import blocks, column_totals, stacked
+from phenoweave.spilling import column_totals, product
 from phenoweave.stats import SMALLEST
 from phenoweave.views.scene import Built, Scene
 
@@ -85,11 +85,6 @@ def _fit(counts: sp.csr_array, own: list[str], scene: Scene, with_ancestors: boo
     }
 
 
-def _moved(counts: sp.csr_array, targets: np.ndarray, width: int) -> sp.csr_array:
-    moves = placing(targets, width)
-    return stacked((block @ moves).sorted_indices() for block in blocks(counts))
-
-
 def counted(
     name: str, counts: sp.csr_array, own: list[str], scene: Scene, state: dict[str, Any] | None, spoken: bool = False
 ) -> Built:
@@ -109,7 +104,7 @@ def counted(
     }
     built = Built(state, uses={how: int(n) for how, n in uses.items()})
     if len(columns) > 1:
-        values = _moved(counts, targets, len(columns))
+        values = product(counts, placing(targets, len(columns)))
         built.add(name, values, columns, state["labels"], "counts")
         built.add(
             f"{name}.hierarchy", state["parents"], groups, [state["labels"][place[g]] for g in groups], "weights", name
@@ -123,7 +118,7 @@ def event_counts(kind: str, window: str | None, scene: Scene) -> tuple[sp.csr_ar
     counts = scene.matrix(query, len(scene.terms))
     used = np.flatnonzero(column_totals(counts)[0])
     places = positions(range(len(scene.terms)), used.tolist())
-    return _moved(counts, places, len(used)), [scene.terms[key] for key in used]
+    return product(counts, placing(places, len(used))), [scene.terms[key] for key in used]
 
 
 def build(name: str, view: spec.View, scene: Scene, state: dict[str, Any] | None) -> Built:

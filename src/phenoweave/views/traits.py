@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from phenoweave.codes import groupings
 from phenoweave.errors import PhenoweaveError, suggest
 from phenoweave.readers.records import NEGATED
-from phenoweave.spilling import blocks, stacked
+from phenoweave.spilling import blocks, product, stacked
 from phenoweave.stats import SMALLEST
 from phenoweave.views.building import Views, view_of
 from phenoweave.views.coded import event_counts, incidence
@@ -36,10 +36,6 @@ def _kept(kind: str, level: str, names: list[str], values: sp.csr_array, scene: 
     return Traits(kind, level, [names[i] for i in common], stacked(block[:, common] > 0 for block in blocks(values)))
 
 
-def _grouped(values: sp.csr_array, groups: sp.csr_array) -> sp.csr_array:
-    return stacked(block @ groups for block in blocks(values))
-
-
 def traits_of(scene: Scene, views: Views) -> list[Traits]:
     for kind in scene.study.groupings:
         if kind not in scene.kinds:
@@ -55,7 +51,7 @@ def traits_of(scene: Scene, views: Views) -> list[Traits]:
         ).items():
             members = [[] if term.level == NEGATED else list(grouping(term.node, name)) for term, name in named]
             names = sorted({name for own in members for name in own})
-            found.append(_kept(kind, level, names, _grouped(counts, incidence(members, names)), scene))
+            found.append(_kept(kind, level, names, product(counts, incidence(members, names)), scene))
     for name, matrix in views.matrices.items():
         kind, labels = views.specs[view_of(name)].kind, views.labels[name]
         if matrix.rows == PATIENT and matrix.kind == "numbers" and kind != "attributes":
